@@ -1,0 +1,45 @@
+"""Run kernels side by side."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from numbers import Integral
+from typing import Any
+
+from tqdm import tqdm
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Resolve `n_jobs`: `None` and -1 mean every core that this process may use."""
+    if n_jobs is None or n_jobs == -1:
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if not isinstance(n_jobs, Integral) or n_jobs < 1:
+        raise ValueError(f"n_jobs={n_jobs!r} is no number of threads. Give a positive integer, or None for all cores.")
+    return int(n_jobs)
+
+
+def progress_options(description: str) -> dict[str, Any]:
+    """Give the settings of a progress bar that appears only once work has taken a while."""
+    return {"desc": description, "unit": "block", "delay": 2, "leave": False}
+
+
+def thread_map[T, R](
+    function: Callable[[T], R], items: Sequence[T], n_threads: int, description: str = "scadroit"
+) -> Iterator[R]:
+    """Yield results in order. Few are under way at once, which bounds memory and lets Ctrl-C act quickly."""
+    if len(items) <= 1:
+        yield from map(function, items)
+        return
+    # A pool for each call, because one that was inherited through a fork has no threads.
+    pool = ThreadPoolExecutor(n_threads)
+    pending: deque[Future[R]] = deque()
+    try:
+        for item in tqdm(items, **progress_options(description)):
+            pending.append(pool.submit(function, item))
+            if len(pending) > 2 * n_threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

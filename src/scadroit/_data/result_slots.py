@@ -1,0 +1,64 @@
+"""Map a result to and from the slots of an AnnData."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from scadroit._data.colors import default_colors
+from scadroit._data.containers import Container, Target, in_memory, members, resolve
+from scadroit._data.formats import RESULT, check_version, header, loaded, stored_keys
+from scadroit._data.labels import type_positions
+from scadroit._data.messages import MissingError, listing
+
+DEFAULT_KEY = "proportions"
+
+
+@dataclass(frozen=True)
+class Result:
+    """Proportions as they stand on an object. Only the table is required, as `concat` drops the rest."""
+
+    target: Target
+    key: str
+    proportions: pd.DataFrame
+    labels: pd.Series
+    """The user's own name for each column."""
+    colors: pd.Series
+    record: dict[str, Any]
+    """What is in `uns`, or nothing."""
+
+    def columns(self, wanted: Any, argument: str) -> pd.Index:
+        """Find columns by label or stored name."""
+        return self.proportions.columns[type_positions(wanted, self.proportions.columns, self.labels, argument)]
+
+
+def read_result(data: Container, key: str, mod: str | None) -> Result:
+    """Read the table `obsm[key]`, with its labels and colours."""
+    members_with_key = [name for name, adata in members(data).items() if key in adata.obsm]
+    target = resolve(data, mod, lambda member: member.mod in members_with_key) if members_with_key or mod else None
+    if target is None or key not in target.adata.obsm:
+        others = [other for adata in members(data).values() for other in stored_keys(adata, RESULT) if other != key]
+        remedy = f"Choose key= from {listing(others)}" if others else "Run scadroit.tl.deconvolve first"
+        raise MissingError(f"There are no proportions in .obsm[{key!r}]. {remedy}.")
+    table = target.adata.obsm[key]
+    if not hasattr(table, "columns"):
+        raise ValueError(f".obsm[{key!r}] is a bare array. Store a DataFrame with a column for each cell type.")
+    table = in_memory(table).rename(columns=str)
+    record = loaded(target.adata.uns[key]) if key in stored_keys(target.adata, RESULT) else {}
+    labels = pd.Series(table.columns, table.columns, dtype=object)
+    colors = pd.Series(default_colors(table.shape[1]), table.columns, dtype=object)
+    if record:
+        check_version(record, key)
+        labels.update(pd.Series(record["labels"], record["cell_types"], dtype=object))
+        colors.update(pd.Series(record["colors"], record["cell_types"], dtype=object))
+    return Result(target, key, table, labels, colors, record)
+
+
+def write_result(adata: AnnData, key: str, proportions: np.ndarray, record: dict[str, Any]) -> None:
+    """Store a new fit."""
+    adata.uns[key] = header(RESULT) | record
+    adata.obsm[key] = pd.DataFrame(proportions, adata.obs_names, pd.Index(record["cell_types"].tolist()), copy=False)

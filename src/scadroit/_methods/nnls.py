@@ -1,0 +1,17 @@
+"""The baseline: plain non-negative least squares on the informative genes."""
+
+import numpy as np
+
+from scadroit._core.least_squares import LeastSquares
+from scadroit._core.model import Method, Model, Problem
+from scadroit._core.selection import informative_genes
+
+
+def fit(problem: Problem) -> Model:
+    """Use the types' mean counts as they are: no weights, no correction, no penalty."""
+    genes, reference = informative_genes(problem), problem.reference
+    ones = np.ones(len(genes))
+    return Model(genes, LeastSquares.build(reference.mean[:, genes].T, ones, reference.cell_sizes), ones, ones)
+
+
+METHOD = Method(fit, "rna")

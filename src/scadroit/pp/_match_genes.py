@@ -1,0 +1,69 @@
+from __future__ import annotations
+
+from scadroit._data.alignment import align, describe
+from scadroit._data.containers import Container, prepare_to_write, resolve
+from scadroit._data.formats import REFERENCE, check_key, stored_keys, without_none
+from scadroit._data.reference_slots import ReferenceLike, has_own_reference, load_reference, write_reference
+from scadroit._data.values import Expression
+
+
+def match_genes(
+    data: Container,
+    reference: ReferenceLike,
+    *,
+    reference_key: str | None = None,
+    gene_symbols: str | None = None,
+    mod: str | None = None,
+    copy: bool = False,
+) -> Container | None:
+    """Match gene identifiers, print what matched, and attach the reference.
+
+    Afterwards :func:`~scadroit.tl.deconvolve` needs no `reference`. No name is changed on either side.
+
+    Parameters
+    ----------
+    data
+        The mixtures.
+    reference
+        An object that :func:`~scadroit.tl.adroit_reference` has written to, or the path of one.
+    reference_key
+        Which reference to use, if the object has several. It is attached under the same key.
+    gene_symbols
+        Column of `var` to match by. By default, the names or the column that match best.
+    mod
+        Modality of a MuData, or table of a SpatialData.
+    copy
+        Return a copy, and leave `data` unchanged.
+
+    Returns
+    -------
+    `None`, or the copy. With the default key, this slot is written:
+
+    `.uns["adroit"]`
+        The whole reference, and the report under `"matching"`.
+
+    Examples
+    --------
+    >>> import scadroit as sa
+    >>> cells, bulk = sa.datasets.pancreas_cells(), sa.datasets.pancreas_bulk()
+    >>> sa.tl.adroit_reference(cells, groupby="cell_type", sample_key="donor")
+    >>> sa.pp.match_genes(bulk, cells)  # doctest: +ELLIPSIS
+    3,000 genes are shared ...
+    >>> sa.tl.deconvolve(bulk)
+    """
+    target = resolve(data, mod, lambda member: not has_own_reference(member.adata))
+    if not copy:
+        prepare_to_write(target.adata)
+    profiles, key = load_reference(reference, reference_key)
+    check_key(target.adata, key, REFERENCE)
+    if key in stored_keys(target.adata, REFERENCE) and "matching" not in target.adata.uns[key]:
+        raise ValueError(
+            f"The first argument holds its own reference under {key!r}, which would be lost. Pass the mixtures first."
+        )
+    expression = Expression(target.adata, None, False, "scadroit.pp.match_genes(data, ...")
+    report = align(expression, profiles, gene_symbols=gene_symbols).report
+    target = target.for_writing(copy=copy)
+    write_reference(target.adata, profiles, key, whole=True)
+    target.adata.uns[key] |= without_none({"matching": report, "gene_symbols": gene_symbols})
+    print(describe(report))
+    return target.container if copy else None

@@ -1,0 +1,201 @@
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from scadroit._core.model import Fractions, Method
+from scadroit._core.reference import Reference
+from scadroit._core.solve import solve_rows
+from scadroit._core.threads import thread_count
+from scadroit._data.alignment import align, describe
+from scadroit._data.cell_sizes import CellSizes, conversion, rna_per_cell
+from scadroit._data.containers import Container, Target, prepare_to_write, resolve
+from scadroit._data.formats import RESULT, check_key, without_none
+from scadroit._data.labels import type_positions
+from scadroit._data.messages import listing, logger, warn
+from scadroit._data.mixtures import chosen_rows, count_expressed, open_libraries, split_libraries
+from scadroit._data.reference_slots import (
+    ReferenceLike,
+    find_reference,
+    has_own_reference,
+    load_reference,
+    read_reference,
+)
+from scadroit._data.result_slots import DEFAULT_KEY, write_result
+from scadroit._data.values import Expression
+from scadroit._methods import DEFAULT_METHOD, METHODS
+
+
+def deconvolve(
+    data: Container,
+    reference: ReferenceLike | None = None,
+    *,
+    method: str = DEFAULT_METHOD,
+    reference_key: str | None = None,
+    cell_types: Sequence[str] | None = None,
+    genes: Sequence[str] | None = None,
+    layer: str | None = None,
+    use_raw: bool = False,
+    gene_symbols: str | None = None,
+    mask_obs: str | np.ndarray | pd.Series | None = None,
+    mask_var: str | np.ndarray | pd.Series | None = None,
+    fractions: Fractions = "cells",
+    cell_sizes: CellSizes | None = None,
+    library_key: str | None = None,
+    options: Mapping[str, Any] | None = None,
+    key_added: str = DEFAULT_KEY,
+    mod: str | None = None,
+    n_jobs: int | None = None,
+    copy: bool = False,
+) -> Container | None:
+    """Estimate the cell-type proportions of every sample or spot.
+
+    Parameters
+    ----------
+    data
+        Mixtures as rows, in counts, CPM or TPM: in memory, backed or as a Dask array.
+    reference
+        An object that :func:`~scadroit.tl.adroit_reference` has written to, or the path of one. By default, the
+        reference that :func:`~scadroit.pp.match_genes` attached, or the one in another modality.
+    method
+        `"adroit"` or `"nnls"`.
+    reference_key
+        Which reference to use, if the object has several.
+    cell_types
+        Types to fit. By default, all.
+    genes
+        Genes to fit, in place of the method's own choice.
+    layer
+        Layer that holds the values, if not `X`.
+    use_raw
+        Read `.raw`, which is otherwise never touched.
+    gene_symbols
+        Column of `var` to match by. By default, the names or the column that match best.
+    mask_obs
+        Rows to fit, as a boolean array or the name of a boolean column. Spots with `obs["in_tissue"] == 0` are never
+        fitted.
+    mask_var
+        Genes that the method may choose from.
+    fractions
+        Report fractions of `"cells"`, or of `"rna"`.
+    cell_sizes
+        RNA per cell of each type, in any unit, in place of the reference's mean total counts.
+    library_key
+        Column of `obs` that names slides or batches. Each is fitted as in a run of its own; by default all rows share
+        one platform correction.
+    options
+        Settings of the method. AdRoit takes `variability` (`"auto"`, `"mixtures"`, `"donors"` or `"bootstrap"`) and
+        `ridge`.
+    key_added
+        Key of the result, so that several can sit on one object.
+    mod
+        Modality of a MuData, or table of a SpatialData.
+    n_jobs
+        Number of threads. By default, all cores.
+    copy
+        Return a copy, and leave `data` unchanged.
+
+    Returns
+    -------
+    `None`, or the copy. With the default key, these slots are written:
+
+    `.obsm["proportions"]`
+        Rows by cell types. A row sums to 1, or is NaN if it was left out or has no usable counts.
+    `.uns["proportions"]`
+        Method, parameters, the gene-matching report, labels and colours.
+
+    Examples
+    --------
+    >>> import scadroit as sa
+    >>> cells, bulk = sa.datasets.pancreas_cells(), sa.datasets.pancreas_bulk()
+    >>> sa.tl.adroit_reference(cells, groupby="cell_type", sample_key="donor")
+    >>> sa.tl.deconvolve(bulk, cells)
+    >>> bulk.obsm["proportions"].mean().idxmax()
+    'beta'
+    """
+    target = resolve(data, mod, lambda member: not has_own_reference(member.adata))
+    check_key(target.adata, key_added, RESULT)
+    if not copy:
+        prepare_to_write(target.adata)
+    chosen = _choose_method(method, options or {})
+    n_threads = thread_count(n_jobs)
+    profiles, reference_key, attached_symbols = _choose_reference(target, reference, reference_key, cell_types)
+    sizes = rna_per_cell(profiles, cell_sizes)
+    to_fractions = conversion(profiles, sizes, chosen.fractions, fractions)
+    expression = Expression(target.adata, layer, use_raw, "scadroit.tl.deconvolve(data, ...")
+    if use_raw and mask_var is not None:
+        raise ValueError("mask_var describes .var, not the genes of .raw. With use_raw=True, pass genes= instead.")
+    mask = chosen_rows(target, mask_obs)
+    rows_by_library = split_libraries(target, mask, library_key)
+    alignment = align(
+        expression,
+        profiles,
+        gene_symbols=gene_symbols or attached_symbols,
+        mask_var=None if mask_var is None else target.mask(mask_var, "var"),
+        genes=genes,
+    )
+    libraries = open_libraries(expression, alignment, rows_by_library, n_threads)
+    matching = alignment.report | {"n_expressed": count_expressed(libraries)}
+    logger.info(describe(matching))
+
+    proportions = np.full((target.adata.n_obs, len(profiles.types)), np.nan)
+    for library in libraries:
+        model = chosen.fit(library.problem)
+        proportions[library.index] = solve_rows(library.problem, model, to_fractions)
+    if n_failed := int(np.isnan(proportions[mask, 0]).sum()):
+        warn(f"{n_failed:,} of {mask.sum():,} rows have no counts in the genes used, so their proportions are NaN.")
+
+    params = {
+        "reference_key": reference_key,
+        "layer": layer,
+        "use_raw": use_raw,
+        "gene_symbols": gene_symbols,
+        "fractions": fractions,
+        "library_key": library_key,
+    }
+    record = {
+        "method": method,
+        "params": without_none(params) | model.params,
+        "cell_types": profiles.types.to_numpy(dtype=object),
+        "labels": profiles.labels,
+        "colors": profiles.colors,
+        "cell_sizes": sizes,
+        "matching": matching | {"n_used": len(model.genes)},
+        "n_without_estimate": n_failed,
+    }
+    target = target.for_writing(copy=copy)
+    write_result(target.adata, key_added, proportions, without_none(record))
+    return target.container if copy else None
+
+
+def _choose_method(name: str, options: Mapping[str, Any]) -> Method:
+    if name not in METHODS:
+        raise ValueError(f"method={name!r} is unknown. Choose from {listing(METHODS)}.")
+    method = METHODS[name]
+    accepted = list(inspect.signature(method.fit).parameters)[1:]
+    if unknown := [option for option in options if option not in accepted]:
+        raise ValueError(f"method={name!r} has no option {listing(unknown)}. Its options are: {listing(accepted)}.")
+    return Method(partial(method.fit, **options), method.fractions)
+
+
+def _choose_reference(
+    target: Target, source: ReferenceLike | None, key: str | None, cell_types: Sequence[str] | None
+) -> tuple[Reference, str, str | None]:
+    """Give the reference, its key, and the `gene_symbols` that it was attached with."""
+    gene_symbols = None
+    if source is None:
+        holder, key = find_reference(target.container, key, prefer=target.mod)
+        reference, gene_symbols = read_reference(holder, key), holder.uns[key].get("gene_symbols")
+    else:
+        reference, key = load_reference(source, key)
+    if cell_types is not None:
+        kept = pd.unique(type_positions(cell_types, reference.types, reference.labels, "cell_types"))
+        if len(kept) < 2:
+            raise ValueError(f"cell_types= needs at least two cell types. Choose from {listing(reference.types)}.")
+        reference = reference.take_types(kept)
+    return reference, key, gene_symbols

@@ -1,0 +1,168 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, get_args
+
+import numpy as np
+import pandas as pd
+
+from scadroit._core.reference import Reference, Unit
+from scadroit._core.selection import Selection, select_genes
+from scadroit._core.summarize import summarize
+from scadroit._core.threads import thread_count
+from scadroit._data.alignment import gene_list, warn_of_unknown_genes
+from scadroit._data.cells import label_cells
+from scadroit._data.containers import Container, prepare_to_write, resolve
+from scadroit._data.formats import REFERENCE, check_key, without_none
+from scadroit._data.gene_names import identifiers, is_mitochondrial, listed_genes
+from scadroit._data.labels import storable_names
+from scadroit._data.messages import listing, logger, warn
+from scadroit._data.reference_slots import DEFAULT_KEY, write_reference
+from scadroit._data.values import Expression, reference_unit
+from scadroit._methods.adroit import reference_stability, specificity
+
+_FEW_CELLS = 10
+
+
+def adroit_reference(
+    data: Container,
+    groupby: str,
+    *,
+    sample_key: str | None = None,
+    layer: str | None = None,
+    use_raw: bool = False,
+    genes: Selection | Sequence[str] = "markers",
+    mask_obs: str | np.ndarray | pd.Series | None = None,
+    unit: Unit | None = None,
+    key_added: str = DEFAULT_KEY,
+    mod: str | None = None,
+    rng: Any = None,
+    n_jobs: int | None = None,
+    copy: bool = False,
+) -> Container | None:
+    """Summarise labelled cells, in one pass, for every deconvolution method.
+
+    Parameters
+    ----------
+    data
+        Cells with raw counts, in memory, backed or as a Dask array. Normalised values on a linear scale and purified
+        bulk profiles work too, but do not tell RNA per cell.
+    groupby
+        Column of `obs` with each cell's type. Unlabelled and empty cells are left out.
+    sample_key
+        Column of `obs` with each cell's donor. Without it, variation between donors is unknown, and Bisque and CSCD
+        do not apply.
+    layer
+        Layer that holds the counts, if not `X`.
+    use_raw
+        Read `.raw`, which is otherwise never touched.
+    genes
+        How AdRoit's informative genes are chosen: `"markers"` of each type, the most `"variable"` genes over
+        balanced types, or a list of names. A list binds every method. Mitochondrial genes are always left out.
+    mask_obs
+        Cells to use, as a boolean array or the name of a boolean column.
+    unit
+        What the rows are: `"counts"` of single cells, `"normalized"` values, or `"bulk"` profiles of purified types.
+        By default this is told from the values. Pass `"counts"` for corrected counts that are no whole numbers.
+    key_added
+        Key of the reference, so that several can sit on one object.
+    mod
+        Modality of a MuData, or table of a SpatialData.
+    rng
+        Has no effect on the result: where the paper resamples cells, the exact expectation is used.
+    n_jobs
+        Number of threads. By default, all cores.
+    copy
+        Return a copy, and leave `data` unchanged.
+
+    Returns
+    -------
+    `None`, or the copy. With the default key, these slots are written:
+
+    `.varm["adroit_mean"]`, `.varm["adroit_dispersion"]`
+        Negative binomial parameters, genes by types. The variance is `mean + dispersion * mean**2`.
+    `.varm["adroit_weights"]`
+        AdRoit's weights, in the columns `specificity` and `stability`.
+    `.varm["adroit_variance"]`, `"adroit_cpm"`, `"adroit_detected"`, `"adroit_log_mean"`, `"adroit_log_variance"`
+        Further statistics, genes by types.
+    `.varm["adroit_donor_sums"]`
+        Sparse raw sums, genes by pairs of type and donor.
+    `.var["adroit_selected"]`
+        The informative genes.
+    `.uns["adroit"]`
+        Format version, parameters, labels, colours, and cells and RNA per type and donor. With `use_raw=True` it
+        also holds all of the above, as the genes are not those of `.var`.
+
+    Examples
+    --------
+    >>> import scadroit as sa
+    >>> cells = sa.datasets.pancreas_cells()
+    >>> sa.tl.adroit_reference(cells, groupby="cell_type", sample_key="donor")
+    >>> cells.varm["adroit_mean"].loc["INS"].idxmax()
+    'beta'
+    """
+    target = resolve(data, mod, lambda member: groupby in member.obs_columns)
+    check_key(target.adata, key_added, REFERENCE)
+    if not copy:
+        prepare_to_write(target.adata)
+    if unit not in (None, *get_args(Unit.__value__)):
+        raise ValueError(f"unit={unit!r} is unknown. Choose from {listing(get_args(Unit.__value__))}.")
+    n_threads = thread_count(n_jobs)
+    cells = label_cells(target, groupby, sample_key, mask_obs)
+    expression = Expression(target.adata, layer, use_raw, f"scadroit.tl.adroit_reference(data, {groupby!r}, ...")
+    var = identifiers(expression.var)
+    allowed, selection = _allowed_genes(var, genes)
+
+    rows = expression.rows(cells.index, n_threads)
+    statistics, survey = summarize(rows, cells.types, cells.donors, check=expression.check, n_threads=n_threads)
+    if (empty := statistics.n_cells == 0).any():
+        raise ValueError(
+            f"Every cell of {listing(cells.labels[empty])} has zero counts. Leave them out with mask_obs=."
+        )
+    unit = unit or reference_unit(survey, statistics.n_cells)
+    types = storable_names(cells.labels)
+    _report(types, cells.labels, statistics.n_cells, unit)
+    params = {"groupby": groupby, "sample_key": sample_key, "layer": layer, "use_raw": use_raw}
+    reference = Reference(
+        **vars(statistics),
+        var=var,
+        types=types,
+        labels=cells.labels,
+        colors=cells.colors,
+        donors=cells.donor_names,
+        unit=unit,
+        selected=select_genes(statistics, allowed, selection) if selection else allowed,
+        specificity=specificity(statistics, np.arange(len(var))),
+        stability=reference_stability(statistics),
+        params=without_none(params) | {"genes": selection or "list"},
+    )
+    target = target.for_writing(copy=copy)
+    write_reference(target.adata, reference, key_added, whole=use_raw)
+    return target.container if copy else None
+
+
+def _allowed_genes(var: pd.DataFrame, genes: Selection | Sequence[str] | None) -> tuple[np.ndarray, Selection | None]:
+    allowed = ~is_mitochondrial(var)
+    if genes is None or isinstance(genes, str):
+        if genes not in {None, "markers", "variable"}:
+            raise ValueError(f"genes={genes!r} is unknown. Pass 'markers', 'variable' or a list of gene names.")
+        return allowed, "variable" if genes == "variable" else "markers"
+    wanted = gene_list(genes)
+    listed, found = listed_genes(var, wanted)
+    warn_of_unknown_genes(wanted, found)
+    return allowed & listed, None
+
+
+def _report(types: pd.Index, labels: np.ndarray, n_cells: np.ndarray, unit: Unit) -> None:
+    logger.info("Summarised %d cells of %d types, read as %s.", n_cells.sum(), len(types), unit)
+    if renamed := [f"{label!r} as {name!r}" for label, name in zip(labels, types, strict=True) if label != name]:
+        warn(
+            f"Some labels cannot be saved as column names, so tables show {', '.join(renamed)}. Both spellings are "
+            "accepted."
+        )
+    small = [f"{label} ({n})" for label, n in zip(labels, n_cells, strict=True) if n < _FEW_CELLS]
+    if small and unit != "bulk":
+        warn(
+            f"Types with fewer than {_FEW_CELLS} cells have noisy profiles: {', '.join(small)}. "
+            "To leave them out, use mask_obs= here or cell_types= in deconvolve."
+        )
