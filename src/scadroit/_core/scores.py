@@ -1,0 +1,69 @@
+"""How far estimates lie from the truth. Both are arrays of one shape, with NaN in both where nothing is compared."""
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+DETECTION_THRESHOLD = 0.005  # the AdRoit paper's
+
+
+def score_columns(estimate: np.ndarray, truth: np.ndarray, threshold: float) -> pd.DataFrame:
+    """Give a row of scores for each column. A score that is undefined there is NaN."""
+    n, ranks = (~np.isnan(truth)).sum(axis=0), _ranks(estimate)
+    present, absent, detected = truth > 0, truth == 0, estimate > threshold
+    n_present, n_absent = present.sum(axis=0), absent.sum(axis=0)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        mse = np.nansum((estimate - truth) ** 2, axis=0) / n
+        pairs_in_order = np.sum(ranks, axis=0, where=present) - n_present * (n_present + 1) / 2
+        return pd.DataFrame(
+            {
+                "mae": np.nansum(abs(estimate - truth), axis=0) / n,
+                "mse": mse,
+                "rmse": np.sqrt(mse),
+                "pearson": _correlation(estimate, truth, n),
+                "spearman": _correlation(ranks, _ranks(truth), n),
+                "jensen_shannon": _jensen_shannon(estimate, truth),
+                "auc": pairs_in_order / (n_present * n_absent),
+                "detection_rate": (detected & present).sum(axis=0) / n_present,
+                "false_positive_rate": (detected & absent).sum(axis=0) / n_absent,
+                "n_present": n_present,
+                "n_absent": n_absent,
+            }
+        )
+
+
+def score_overall(estimate: np.ndarray, truth: np.ndarray, threshold: float) -> pd.DataFrame:
+    """Give one row of scores over all entries. The Jensen-Shannon distance is the mean of the samples'."""
+    scores = score_columns(estimate.reshape(-1, 1), truth.reshape(-1, 1), threshold)
+    return scores.assign(jensen_shannon=pd.Series(_jensen_shannon(estimate.T, truth.T)).mean())
+
+
+def swapped_shares(estimate: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Give, for each pair of types, the share of their cells that was given to the other of the two.
+
+    What a sample lacks of one type is spread over the types that it has too much of, in proportion to their excess.
+    """
+    error = np.nan_to_num(estimate - truth)
+    lack, excess = np.maximum(-error, 0), np.maximum(error, 0)
+    flow = lack.T @ (excess / np.maximum(excess.sum(axis=1, keepdims=True), 1e-300))
+    totals = np.nansum(truth, axis=0)
+    return (flow + flow.T) / np.maximum(totals[:, None] + totals, 1e-300)
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    return pd.DataFrame(values).rank().to_numpy()
+
+
+def _correlation(a: np.ndarray, b: np.ndarray, n: np.ndarray) -> np.ndarray:
+    varies = (np.fmax.reduce(a) > np.fmin.reduce(a)) & (np.fmax.reduce(b) > np.fmin.reduce(b))
+    a, b = (np.nan_to_num(values - np.nansum(values, axis=0) / n) for values in (a, b))
+    correlation = (a * b).sum(axis=0) / np.sqrt((a * a).sum(axis=0) * (b * b).sum(axis=0))
+    return np.where(varies, correlation.clip(-1, 1), np.nan)
+
+
+def _jensen_shannon(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        a, b = (np.nan_to_num(values) / np.nansum(values, axis=0) for values in (a, b))
+    middle = (a + b) / 2
+    divergence = (special.rel_entr(a, middle) + special.rel_entr(b, middle)).sum(axis=0) / (2 * np.log(2))
+    return np.sqrt(np.maximum(divergence, 0))
