@@ -6,6 +6,10 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
+from scadroit._data.cells import label_cells
+from scadroit._data.containers import resolve
+from scadroit._data.pooling import CellPool
+from scadroit._data.values import Expression
 from scadroit.datasets import _tissue
 
 _REFERENCE_DONORS = ["human1", "human2"]
@@ -21,17 +25,9 @@ def _read(*, reference: bool) -> AnnData:
 
 def _pool(cells: AnnData, numbers: np.ndarray, names: pd.Index, capture: float, rng: np.random.Generator) -> AnnData:
     """Sum `numbers[row, type]` random cells into each row, and keep a share of the molecules."""
-    types = cells.obs["cell_type"].cat
-    rows = [np.repeat(np.arange(len(numbers)), column) for column in numbers.T]
-    members = [rng.choice(np.flatnonzero(types.codes == k), len(of_type)) for k, of_type in enumerate(rows)]
-    design = sparse.csr_matrix(
-        (np.ones(numbers.sum()), (np.concatenate(rows), np.concatenate(members))), (len(numbers), cells.n_obs)
-    )
-    counts = (design @ cells.X).sorted_indices()
-    counts.data = rng.binomial(counts.data.astype(np.int64), capture).astype(np.float32)
-    counts.eliminate_zeros()
-    mixtures = AnnData(counts, obs=pd.DataFrame(index=names), var=cells.var[[]])
-    mixtures.obsm["truth"] = pd.DataFrame(numbers / numbers.sum(axis=1, keepdims=True), names, types.categories)
+    labelled = label_cells(resolve(cells, None), "cell_type", None, None)
+    pool = CellPool.open(Expression(cells, None, use_raw=False, call=""), labelled, n_threads=1)
+    mixtures = pool.draw(numbers, names, rng, row_donors=np.zeros(len(names), np.intp), capture=capture)
     mixtures.uns["source"] = f"Simulated by pooling cells. {cells.uns['source']}"
     return mixtures
 

@@ -1,1 +1,5 @@
-"""Mixtures of known composition."""
+"""Mixtures of known composition, pooled from labelled cells."""
+
+from scadroit.sim._mixtures import pseudobulk, spots
+
+__all__ = ["pseudobulk", "spots"]
