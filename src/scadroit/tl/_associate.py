@@ -1,0 +1,181 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal, get_args
+
+import numpy as np
+import pandas as pd
+
+from scadroit._core.association import Alternative, Scale, jonckheere, regress, spearman, to_scale
+from scadroit._core.scores import DETECTION_THRESHOLD
+from scadroit._data.containers import Container, Target
+from scadroit._data.covariates import design_matrix, ordered_covariate
+from scadroit._data.labels import encode
+from scadroit._data.messages import listing, warn
+from scadroit._data.result_slots import DEFAULT_KEY, read_result
+
+type Test = Literal["regression", "spearman", "jonckheere"]
+
+_MIN_DONORS = 3
+
+
+def associate(
+    data: Container,
+    formula: str,
+    *,
+    method: Test = "regression",
+    sample_key: str | None = None,
+    cell_types: Sequence[str] | None = None,
+    scale: Scale = "logit",
+    pseudocount: float = DETECTION_THRESHOLD,
+    alternative: Alternative = "two-sided",
+    correction: str = "fdr_bh",
+    key: str = DEFAULT_KEY,
+    mod: str | None = None,
+) -> pd.DataFrame:
+    """Relate each cell type's share to covariates of the samples.
+
+    Rows without an estimate, or with a missing covariate, are left out.
+
+    Parameters
+    ----------
+    data
+        An object that :func:`~scadroit.tl.deconvolve` has written to.
+    formula
+        Columns of `obs` in a statsmodels formula, such as `"~ hba1c + age"`, or one column's name. A cell type on the
+        left side, as in `"beta ~ hba1c"`, tests that type alone.
+    method
+        `"regression"` fits a linear model. `"spearman"` and `"jonckheere"`, the Jonckheere-Terpstra test for a trend
+        over ordered groups, work on ranks and take one covariate.
+    sample_key
+        Column of `obs` with each row's donor, so that repeated samples or spots do not count as independent. A donor's
+        rows with equal covariates are averaged. If covariates vary within donors, standard errors come from leaving
+        out one donor at a time.
+    cell_types
+        Types to test. By default, all.
+    scale
+        What the regression explains: the log-odds of a type against all others (`"logit"`), its centred log-ratio
+        (`"clr"`), or the share itself (`"linear"`).
+    pseudocount
+        The rule for zeros: this is added to every share before a logarithm, so the log-odds are
+        `log((p + pseudocount) / (1 - p + pseudocount))`.
+    alternative
+        `"two-sided"`, or that shares fall (`"less"`) or rise (`"greater"`) with the covariate.
+    correction
+        Method of :func:`statsmodels.stats.multitest.multipletests`, applied across the types for each term.
+    key
+        Key of the result.
+    mod
+        Modality of a MuData, or table of a SpatialData.
+
+    Returns
+    -------
+    A table with a row for each `cell_type` and `term`. A type whose share never changes has NaN. Nothing is written.
+
+    `effect`
+        The coefficient on `scale`, Spearman's rho, or Kendall's tau-b.
+    `lower`, `upper`
+        Two-sided 95% confidence interval of a coefficient.
+    `statistic`
+        t, rho, or the Jonckheere-Terpstra count.
+    `pvalue`, `padj`
+        Before and after the correction.
+    `n`
+        Number of independent samples: donors with `sample_key`, and rows without.
+
+    Examples
+    --------
+    >>> import scadroit as sa
+    >>> cells, bulk = sa.datasets.pancreas_cells(), sa.datasets.pancreas_bulk()
+    >>> sa.tl.adroit_reference(cells, groupby="cell_type", sample_key="donor")
+    >>> sa.tl.deconvolve(bulk, cells)
+    >>> table = sa.tl.associate(bulk, "~ hba1c + age")
+    >>> table.query("padj < 0.01 and effect < 0")[["cell_type", "term"]].values.tolist()
+    [['beta', 'hba1c']]
+    """
+    from statsmodels.stats.multitest import multipletests
+
+    _check_options(method, scale, alternative, pseudocount)
+    result = read_result(data, key, mod)
+    response, _, terms = (part.strip() for part in formula.rpartition("~"))
+    if response and cell_types is not None:
+        raise ValueError("Name cell types either on the left side of the formula or in cell_types=, not in both.")
+    wanted = response or cell_types
+    types = result.proportions.columns if wanted is None else result.columns(wanted, "formula or cell_types").unique()
+    donors = _donor_codes(result.target, sample_key)
+    rows = np.flatnonzero(result.proportions.notna().all(axis=1).to_numpy() & (donors >= 0))
+    design = (design_matrix if method == "regression" else ordered_covariate)(result.target, terms, rows)
+    shares, design, donors = _average_repeats(result.proportions.to_numpy(np.float64), design, donors)
+    _check_design(design, donors, method, sample_key)
+
+    columns = result.proportions.columns.get_indexer(types)
+    columns = columns[np.ptp(shares[:, columns], axis=0) > 1e-12]
+    if not len(columns):
+        raise ValueError(f"The share of {listing(types)} is the same in every sample, so there is nothing to test.")
+    if method == "regression":
+        table = regress(to_scale(shares, scale, pseudocount)[:, columns], design.to_numpy(), donors, alternative)
+    else:
+        rank_test = spearman if method == "spearman" else jonckheere
+        table = rank_test(shares[:, columns], design.to_numpy()[:, 0], alternative)
+    table.index = pd.MultiIndex.from_product([result.proportions.columns[columns], design.columns])
+    reported = [types, design.columns.drop("Intercept", errors="ignore")]
+    table = table.reindex(
+        index=pd.MultiIndex.from_product(reported, names=["cell_type", "term"]),
+        columns=["effect", "lower", "upper", "statistic", "pvalue"],
+    )
+    tested = table["pvalue"].dropna().groupby("term")
+    table["padj"] = tested.transform(lambda pvalues: multipletests(pvalues, method=correction)[1])
+    return table.assign(n=donors.max() + 1).reset_index()
+
+
+def _check_options(method: str, scale: str, alternative: str, pseudocount: float) -> None:
+    options = [("method", method, Test), ("scale", scale, Scale), ("alternative", alternative, Alternative)]
+    for argument, value, kind in options:
+        if value not in get_args(kind.__value__):
+            raise ValueError(f"{argument}={value!r} is unknown. Choose from {listing(get_args(kind.__value__))}.")
+    if not 0 < pseudocount < 1:
+        raise ValueError(f"pseudocount={pseudocount!r} must be a small positive share, such as 0.005.")
+
+
+def _donor_codes(target: Target, sample_key: str | None) -> np.ndarray:
+    if sample_key is not None:
+        return encode(target.obs_column(sample_key, "sample_key"))[0]
+    if "spatial" in target.adata.obsm:
+        warn(
+            "Spots are counted as independent samples, so the p-values are too small and say nothing about other "
+            "donors. Pass sample_key= with the column that names each spot's donor or slide."
+        )
+    return np.arange(target.adata.n_obs)
+
+
+def _average_repeats(
+    shares: np.ndarray, design: pd.DataFrame, donors: np.ndarray
+) -> tuple[np.ndarray, pd.DataFrame, np.ndarray]:
+    """Keep the design's rows, and merge those of one donor that have the same covariates."""
+    shares, donors = shares[design.index], donors[design.index]
+    groups = design.groupby([donors, *design.to_numpy().T], sort=False).ngroup().to_numpy()
+    first = np.unique(groups, return_index=True)[1]
+    return pd.DataFrame(shares).groupby(groups).mean().to_numpy(), design.iloc[first], pd.factorize(donors[first])[0]
+
+
+def _check_design(design: pd.DataFrame, donors: np.ndarray, method: str, sample_key: str | None) -> None:
+    terms, values, n_donors = design.columns.drop("Intercept", errors="ignore"), design.to_numpy(), donors.max() + 1
+    if not len(terms):
+        raise ValueError("The formula names no covariate. Write it as in '~ hba1c + age'.")
+    if len(infinite := design.columns[~np.isfinite(values).all(axis=0)]):
+        raise ValueError(f"{listing(infinite)} has infinite values. Set them to NaN to leave those samples out.")
+    if n_donors < _MIN_DONORS or len(design) <= design.shape[1]:
+        raise ValueError(
+            f"{n_donors} {'donors' if sample_key else 'samples'} are too few to test {listing(terms)}: it takes at "
+            f"least {_MIN_DONORS}, and more than the model has coefficients. Use fewer terms, and convert numbers "
+            "that are stored as text with pandas.to_numeric."
+        )
+    if method != "regression" and len(design) > n_donors:
+        raise ValueError(
+            f"{listing(terms)} varies within the donors of {sample_key!r}, which a rank test cannot allow for. "
+            "Use method='regression'."
+        )
+    if np.linalg.matrix_rank(values / np.maximum(np.linalg.norm(values, axis=0), 1e-300)) < design.shape[1]:
+        raise ValueError(
+            f"The effects of {listing(terms)} cannot be told apart, as one follows from the others. Leave one out."
+        )
