@@ -1,19 +1,45 @@
 """A colour for each cell type."""
 
-import colorsys
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+OTHER_COLOR = "#c8c8c8"
+
+# Okabe and Ito's colours and three of Paul Tol's, which readers with a colour vision deficiency can tell apart.
+_FIRST = ("0072b2", "e69f00", "009e73", "cc79a7", "56b4e9", "d55e00", "f0e442", "332288", "882255", "117733")
+_LINEAR_RGB_TO_CONES = np.array([[0.4122, 0.5363, 0.0514], [0.2119, 0.6807, 0.1074], [0.0883, 0.2817, 0.6300]])
+_CONES_TO_OKLAB = np.array([[0.2105, 0.7936, -0.0041], [1.9780, -2.4286, 0.4506], [0.0259, 0.7828, -0.8087]])
+_HUE_WEIGHT = np.array([1, 2, 2])  # small patches are told apart by hue more than by lightness
+
 
 def default_colors(n: int) -> np.ndarray:
-    """Give `n` distinct colours as hex strings. The first ones do not depend on `n`."""
-    golden = (np.sqrt(5) - 1) / 2
-    shades = [
-        colorsys.hsv_to_rgb((0.58 + k * golden) % 1, (0.8, 0.5, 0.9)[k % 3], (0.85, 0.95, 0.6)[k % 3]) for k in range(n)
-    ]
-    return np.array(["#" + bytes(round(255 * channel) for channel in shade).hex() for shade in shades], dtype=object)
+    """Give `n` distinct colours as hex strings. The first ones do not depend on `n`.
+
+    After ten fixed colours, each is the one that looks least like all before it and the grey of "other".
+    """
+    colors = [f"#{color}" for color in _FIRST[:n]]
+    if n > len(colors):
+        candidates = 17 * np.indices((16, 16, 16)).reshape(3, -1).T
+        lightness, a, b = _oklab(candidates).T
+        chroma = np.hypot(a, b)
+        candidates = candidates[(lightness > 0.33) & (lightness < 0.92) & (chroma > 0.05) & (chroma < 0.21)]
+        places = _oklab(candidates) * _HUE_WEIGHT
+        taken = _oklab(np.array([list(bytes.fromhex(color[1:])) for color in [*colors, OTHER_COLOR]])) * _HUE_WEIGHT
+        distances = np.linalg.norm(places[:, None] - taken, axis=2).min(axis=1)
+        while len(colors) < n:
+            best = distances.argmax()
+            colors.append("#" + bytes(candidates[best].tolist()).hex())
+            distances = np.minimum(distances, np.linalg.norm(places - places[best], axis=1))
+    return np.array(colors, dtype=object)
+
+
+def _oklab(rgb: np.ndarray) -> np.ndarray:
+    """Convert 8-bit sRGB to Ottosson's Oklab, in which distance follows perceived difference."""
+    unit = rgb / 255
+    linear = np.where(unit <= 0.04045, unit / 12.92, ((unit + 0.055) / 1.055) ** 2.4)
+    return np.cbrt(linear @ _LINEAR_RGB_TO_CONES.T) @ _CONES_TO_OKLAB.T
 
 
 def category_colors(n_categories: int, used: np.ndarray, stored: Any) -> np.ndarray:
