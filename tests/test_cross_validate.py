@@ -77,3 +77,23 @@ def test_bad_requests_are_refused():
         validate(toy.cells(), methods=["music"])
     with pytest.raises(ValueError, match="leave out sample_key"):
         validate(toy.cells(), sample_key="cell_type")
+
+
+def test_one_donor_is_split_and_cohort_methods_do_not_apply():
+    table, held = validate(toy.cells(), sample_key=None, methods=["cscd", "nnls", "bisque"], return_estimates=True)
+    overall = table[table["cell_type"] == "overall"].set_index("method")
+    assert overall["rmse"].lt(0.02).to_dict() == {"nnls": True, "cscd": False, "bisque": False}
+    assert overall.loc[["cscd", "bisque"], "note"].str.match("not applicable: .*two donors").all()
+    assert overall.index[0] == "nnls"
+    assert held.obs["fold"].nunique() == 3
+    assert set(held.obsm) == {"truth", "nnls"}
+
+
+def test_a_donor_with_larger_cells_of_one_type_is_no_confusion():
+    cells = toy.cells()
+    cells.X = (
+        cells.X.toarray() * np.where((cells.obs["donor"] == "d0") & (cells.obs["cell_type"] == "A"), 4, 1)[:, None]
+    )
+    table = validate(cells)
+    assert table["rmse"][0] > 0.1
+    assert table["confusion"].max() < 0.03

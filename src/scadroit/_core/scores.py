@@ -5,6 +5,7 @@ import pandas as pd
 from scipy import special
 
 DETECTION_THRESHOLD = 0.005  # the AdRoit paper's
+_MAX_FACTOR = 3
 
 
 def score_columns(estimate: np.ndarray, truth: np.ndarray, threshold: float) -> pd.DataFrame:
@@ -38,16 +39,34 @@ def score_overall(estimate: np.ndarray, truth: np.ndarray, threshold: float) -> 
     return scores.assign(jensen_shannon=pd.Series(_jensen_shannon(estimate.T, truth.T)).mean())
 
 
-def swapped_shares(estimate: np.ndarray, truth: np.ndarray) -> np.ndarray:
+def swapped_shares(estimate: np.ndarray, truth: np.ndarray, folds: np.ndarray) -> np.ndarray:
     """Give, for each pair of types, the share of their cells that was given to the other of the two.
 
     What a sample lacks of one type is spread over the types that it has too much of, in proportion to their excess.
     """
-    error = np.nan_to_num(estimate - truth)
+    estimate, truth = np.nan_to_num(estimate), np.nan_to_num(truth)
+    error = np.empty_like(estimate)
+    for fold in np.unique(folds):
+        error[folds == fold] = _rescaled(estimate[folds == fold], truth[folds == fold]) - truth[folds == fold]
     lack, excess = np.maximum(-error, 0), np.maximum(error, 0)
     flow = lack.T @ (excess / np.maximum(excess.sum(axis=1, keepdims=True), 1e-300))
-    totals = np.nansum(truth, axis=0)
+    totals = truth.sum(axis=0)
     return (flow + flow.T) / np.maximum(totals[:, None] + totals, 1e-300)
+
+
+def _rescaled(estimate: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Undo one factor for each type: a donor whose cells of a type hold more RNA does not make types look alike."""
+    factors, rescaled = np.ones(estimate.shape[1]), estimate
+    for _ in range(20):
+        ratios = np.divide(
+            truth.sum(axis=0),
+            rescaled.sum(axis=0),
+            out=np.ones(len(factors)),
+            where=truth.any(axis=0) & rescaled.any(axis=0),
+        )
+        factors = np.clip(factors * ratios, 1 / _MAX_FACTOR, _MAX_FACTOR)
+        rescaled = estimate * factors / np.maximum(estimate @ factors, 1e-300)[:, None]
+    return rescaled
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:

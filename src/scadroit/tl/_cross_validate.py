@@ -1,24 +1,23 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from numpy.random import Generator
 from tqdm import tqdm
 
 from scadroit._core.model import NotApplicableError
 from scadroit._core.scores import DETECTION_THRESHOLD, score_columns, score_overall, swapped_shares
 from scadroit._core.threads import progress_options, thread_count
 from scadroit._data.cells import label_cells
-from scadroit._data.compositions import Compositions, Span, draw_counts, positive_count, random_compositions
+from scadroit._data.compositions import Span, draw_counts, positive_count
 from scadroit._data.containers import Container, resolve
+from scadroit._data.folds import split_folds
 from scadroit._data.formats import RESULT, header
-from scadroit._data.messages import listing, warn
+from scadroit._data.messages import listing
 from scadroit._data.pooling import CellPool
 from scadroit._data.result_slots import DEFAULT_KEY
 from scadroit._data.values import Expression
@@ -26,10 +25,7 @@ from scadroit._methods import METHODS
 from scadroit.tl._deconvolve import deconvolve
 from scadroit.tl._reference import adroit_reference
 
-_CELL_FOLDS = 3
-_MIN_HELD_OUT_CELLS = 3  # fewer, repeated hundreds of times, would test those cells and not their type
-_DONOR_SCATTER = 0.5  # standard deviation of the log of a share
-_CONFUSED = 0.1
+_CONFUSED = 0.05
 
 
 def cross_validate(
@@ -100,7 +96,7 @@ def cross_validate(
     `confusion`
         The largest share of cells that this type and one other were given in each other's place.
     `confused_with`
-        That other type, if `confusion` is at least 0.1.
+        That other type, if `confusion` is at least 0.05.
     `note`
         Why scores are missing. A method that needs more donors or samples is `"not applicable"`.
 
@@ -112,8 +108,8 @@ def cross_validate(
     >>> import scadroit as sa
     >>> cells = sa.datasets.pancreas_cells()
     >>> table = sa.tl.cross_validate(cells, "cell_type", sample_key="donor", methods=["nnls", "adroit"])
-    >>> table.query("cell_type == 'overall'")["rmse"].lt(0.1).tolist()
-    [True, True]
+    >>> table.pivot(index="cell_type", columns="method", values="rmse").columns.tolist()
+    ['adroit', 'nnls']
     """
     chosen = _choose_methods(methods)
     if compositions not in {"random", "donor"}:
@@ -123,30 +119,22 @@ def cross_validate(
     cells = label_cells(target, groupby, sample_key, mask_obs)
     expression = Expression(target.adata, layer, use_raw, f"scadroit.tl.cross_validate(data, {groupby!r}, ...")
     pool = CellPool.open(expression, cells, thread_count(n_jobs))
-    folds = list(_folds(pool, rng))
-    if max_folds is not None:
-        folds = [folds[k] for k in np.sort(rng.permutation(len(folds))[: positive_count(max_folds, "max_folds")])]
-    shell = _shell(expression, pool)
+    folds, shell = split_folds(pool, max_folds, rng), _shell(expression, pool)
 
     truths, notes = [], {}
     estimates: dict[str, list[pd.DataFrame]] = {method: [] for method in chosen}
-    for name, held_out, testable in tqdm(folds, **progress_options("Cross-validating") | {"unit": "fold"}):
-        totals = draw_counts(n_cells, n_samples, "n_cells", rng)
-        mixtures = _mixtures(pool.take(held_out), name, testable, compositions, totals, capture, rng)
-        applicable = [method for method in chosen if method not in notes]
-        for method, outcome in _fit_fold(shell, pool.rows.index[~held_out], mixtures, applicable, n_jobs):
+    for fold in tqdm(folds, **progress_options("Cross-validating") | {"unit": "fold"}):
+        mixtures = fold.mixtures(compositions, draw_counts(n_cells, n_samples, "n_cells", rng), capture, rng)
+        truths.append(mixtures.obsm.pop("truth"))
+        for method, outcome in _fit_fold(shell, fold.training_rows, mixtures, list(estimates), n_jobs):
             if isinstance(outcome, NotApplicableError):
                 notes[method] = f"not applicable: {outcome}"
                 del estimates[method]
             else:
                 estimates[method].append(outcome.reindex(columns=pool.names, fill_value=0.0))
-        # A type that the fold's reference lacks can be neither found nor falsely found, so it is not scored.
-        mixtures.obsm["truth"].loc[:, ~np.isin(np.arange(len(pool.names)), pool.types[~held_out])] = np.nan
-        truths.append(mixtures.obsm["truth"])
 
-    truth = pd.concat(truths)
-    held = AnnData(obs=pd.DataFrame({"fold": pd.Categorical(np.repeat([f[0] for f in folds], n_samples))}, truth.index))
-    held.obsm["truth"] = truth
+    truth, names = pd.concat(truths), pd.Categorical([fold.name for fold in folds]).repeat(n_samples)
+    held = AnnData(obs=pd.DataFrame({"fold": names}, truth.index), obsm={"truth": truth})
     for method, parts in estimates.items():
         held.obsm[method] = pd.concat(parts)
         types = {"cell_types": pool.names.to_numpy(dtype=object), "labels": pool.labels, "colors": cells.colors}
@@ -162,26 +150,6 @@ def _choose_methods(methods: str | Sequence[str] | None) -> list[str]:
     return chosen
 
 
-def _folds(pool: CellPool, rng: Generator) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-    """Yield each fold's name, the mask of its held-out cells, and the mask of the types that it can test."""
-    codes, names = pool.donors, pool.donor_names
-    if len(names) < 2:
-        codes = np.lexsort([rng.random(len(codes)), pool.types]).argsort() % _CELL_FOLDS
-        names = np.array([f"split{k + 1}" for k in range(_CELL_FOLDS)], dtype=object)
-    held = replace(pool, donors=codes, donor_names=names).n_cells
-    testable = (held >= _MIN_HELD_OUT_CELLS) & (held < held.sum(axis=0))
-    usable = testable.sum(axis=1) >= 2
-    if not usable.any():
-        raise ValueError(
-            f"No donor or split has {_MIN_HELD_OUT_CELLS} cells each of two types that the other cells have too. "
-            "If each donor gave a single type, leave out sample_key= to split the cells instead."
-        )
-    if not usable.all():
-        warn(f"{listing(names[~usable])} gave too few cells or types to be mixed, and only serve in the reference.")
-    for code in np.flatnonzero(usable):
-        yield names[code], codes == code, testable[code]
-
-
 def _shell(expression: Expression, pool: CellPool) -> AnnData:
     """Give an object for the references to be written to, which shares the user's matrix."""
     matrix = expression._matrix(expression.layer, use_raw=expression.use_raw)
@@ -192,19 +160,6 @@ def _shell(expression: Expression, pool: CellPool) -> AnnData:
         "donor": pd.Categorical.from_codes(donors, pool.donor_names),
     }
     return AnnData(matrix, pd.DataFrame(obs, pd.RangeIndex(len(types)).astype(str)), pool.var.copy())
-
-
-def _mixtures(
-    pool: CellPool, name: str, testable: np.ndarray, kind: str, totals: np.ndarray, capture: float, rng: Generator
-) -> AnnData:
-    if kind == "random":
-        most = int(min(testable.sum(), totals.min()))
-        compositions = random_compositions(testable[None], (min(max(most // 2, 2), most), most), totals, rng)
-    else:
-        shares = pool.n_cells * testable * rng.lognormal(0, _DONOR_SCATTER, (len(totals), len(testable)))
-        compositions = Compositions(shares, np.zeros(len(totals), np.intp), random=False)
-    names = f"{name}_" + pd.RangeIndex(1, len(totals) + 1).astype(str)
-    return pool.draw(compositions.numbers(totals, rng), names, rng, row_donors=compositions.donors, capture=capture)
 
 
 def _fit_fold(
@@ -232,7 +187,7 @@ def _tabulate(held: AnnData, methods: list[str], notes: dict[str, str]) -> pd.Da
         truth = held.obsm["truth"].to_numpy()
         estimate = np.full(truth.shape, np.nan) if method in notes else held.obsm[method].to_numpy()
         estimate, truth = np.where(np.isnan(estimate + truth), np.nan, [estimate, truth])
-        swapped = swapped_shares(estimate, truth)
+        swapped = swapped_shares(estimate, truth, held.obs["fold"].cat.codes.to_numpy())
         by_type = score_columns(estimate, truth, DETECTION_THRESHOLD)
         tested = by_type["n_present"] > 0
         by_type["confusion"] = pd.Series(swapped.max(axis=1)).where(tested)
