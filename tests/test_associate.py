@@ -121,7 +121,8 @@ def test_covariates_of_a_mudata_and_names_with_spaces():
     bulk = cohort()
     expected = sa.tl.associate(bulk, "~ dose")["pvalue"]
     mdata = md.MuData({"bulk": bulk})
-    mdata.obs["dose (mg)"] = bulk.obs.pop("dose")
+    mdata.obs["dose (mg)"] = bulk.obs["dose"]
+    bulk.obs["dose"] = np.nan  # a column that is only part of the name must drop no rows
     for formula in ["dose (mg)", "~ Q('dose (mg)')"]:
         pd.testing.assert_series_equal(sa.tl.associate(mdata, formula)["pvalue"], expected)
 

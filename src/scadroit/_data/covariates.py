@@ -9,6 +9,8 @@ from scadroit._data.containers import Target
 from scadroit._data.messages import MissingError, choices, listing
 
 _MAX_LEVELS = 200
+# A column in Q('...'), or a bare name that is neither a function nor a keyword. Other text in quotes is passed over.
+_WORD = re.compile(r"""Q\(\s*(['"])(?P<quoted>.*?)\1|(['"]).*?\3|(?<![\w.])(?P<bare>\w++)(?!\(|\s*=[^=])""")
 
 
 def design_matrix(target: Target, terms: str, rows: np.ndarray) -> pd.DataFrame:
@@ -17,7 +19,8 @@ def design_matrix(target: Target, terms: str, rows: np.ndarray) -> pd.DataFrame:
 
     if terms in target.obs_columns and not terms.isidentifier():
         terms = f"Q({terms!r})"
-    named = [name for name in target.obs_columns if re.search(rf"(?<![\w.]){re.escape(str(name))}(?![\w.(])", terms)]
+    words = {match["quoted"] or match["bare"] for match in _WORD.finditer(terms)}
+    named = [name for name in target.obs_columns if name in words]
     frame = _complete_rows(target, named, rows)
     for name, column in frame.select_dtypes("category").items():
         if len(column.cat.categories) > _MAX_LEVELS:
