@@ -97,3 +97,9 @@ def test_a_donor_with_larger_cells_of_one_type_is_no_confusion():
     table = validate(cells)
     assert table["rmse"][0] > 0.1
     assert table["confusion"].max() < 0.03
+
+
+def test_mixtures_without_an_estimate_are_counted():
+    table, held = validate(toy.cells(), n_cells=2, capture=5e-4, return_estimates=True)
+    n_failed = held.obsm["nnls"].isna().all(axis=1).sum()
+    assert table["note"][0] == f"{n_failed} of 60 mixtures got no estimate"

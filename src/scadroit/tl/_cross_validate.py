@@ -193,7 +193,9 @@ def _tabulate(held: AnnData, methods: list[str], notes: dict[str, str]) -> pd.Da
         by_type["confusion"] = pd.Series(swapped.max(axis=1)).where(tested)
         by_type["confused_with"] = pd.Series(types[swapped.argmax(axis=1)]).where(by_type["confusion"] >= _CONFUSED)
         by_type["note"] = np.where(tested, "", "in no mixture: too few cells, or in one donor only")
-        table = pd.concat([score_overall(estimate, truth, DETECTION_THRESHOLD).assign(note=""), by_type])
+        n_failed = np.isnan(estimate).all(axis=1).sum()
+        note = f"{n_failed} of {len(truth)} mixtures got no estimate" if n_failed else ""
+        table = pd.concat([score_overall(estimate, truth, DETECTION_THRESHOLD).assign(note=note), by_type])
         table = table[by_type.columns].assign(note=notes.get(method, table["note"].to_numpy()))
         table.insert(0, "cell_type", ["overall", *types])
         table.insert(0, "method", method)
