@@ -9,6 +9,8 @@ from scipy import sparse
 from scadroit._core.rows import Rows
 from scadroit._kernels.blocks import Block, as_csr
 
+_MAX_GATHERED_PER_MIXTURE = 20  # so few cells take about as much memory as the mixtures, and are faster summed at once
+
 
 def random_shares(available: np.ndarray, n_types: np.ndarray, rng: Generator) -> np.ndarray:
     """Choose up to `n_types` of each row's available types, and give them shares that are uniform on the simplex."""
@@ -50,6 +52,9 @@ def add_up(cells: Rows, design: sparse.csr_array) -> sparse.csr_array:
     """Compute `design @ cells`, reading only the cells that it uses."""
     by_cell = sparse.csr_array(design.T)
     used = np.flatnonzero(np.diff(by_cell.indptr))
+    if len(used) <= _MAX_GATHERED_PER_MIXTURE * design.shape[0]:
+        gathered = cells.take(used).sum(_listed, description="Reading cells")
+        return sparse.csr_array(by_cell[used].T) @ sparse.vstack(gathered, format="csr")
     parts = cells.take(used).sum(_block_product, by_cell[used], combine=_add_alike, description="Pooling cells")
     return sum(parts[-2::-1], parts[-1])
 
@@ -87,6 +92,10 @@ def _distinct_draws(n_candidates: int, n_rows: int, n_draws: int, rng: Generator
 def _design(entries: list[tuple[np.ndarray, np.ndarray, np.ndarray]], shape: tuple[int, int]) -> sparse.csr_array:
     weights, rows, cells = map(np.concatenate, zip(*entries, strict=True))
     return sparse.csr_array((weights, (rows.astype(np.int32), cells.astype(np.int32))), shape)
+
+
+def _listed(block: Block) -> list[sparse.csr_array]:
+    return [as_csr(block)]
 
 
 def _block_product(block: Block, weights: sparse.csr_array) -> list[sparse.csr_array]:
