@@ -8,7 +8,7 @@ import numpy as np
 OTHER_COLOR = "#c8c8c8"
 
 # Okabe and Ito's colours and three of Paul Tol's, which readers with a colour vision deficiency can tell apart.
-_FIRST = ("0072b2", "e69f00", "009e73", "cc79a7", "56b4e9", "d55e00", "f0e442", "332288", "882255", "117733")
+_FIRST = ("0072b2", "e69f00", "009e73", "d55e00", "56b4e9", "332288", "f0e442", "cc79a7", "882255", "117733")
 _LINEAR_RGB_TO_CONES = np.array([[0.4122, 0.5363, 0.0514], [0.2119, 0.6807, 0.1074], [0.0883, 0.2817, 0.6300]])
 _CONES_TO_OKLAB = np.array([[0.2105, 0.7936, -0.0041], [1.9780, -2.4286, 0.4506], [0.0259, 0.7828, -0.8087]])
 _HUE_WEIGHT = np.array([1, 2, 2])  # small patches are told apart by hue more than by lightness
@@ -24,7 +24,8 @@ def default_colors(n: int) -> np.ndarray:
         candidates = 17 * np.indices((16, 16, 16)).reshape(3, -1).T
         lightness, a, b = _oklab(candidates).T
         chroma = np.hypot(a, b)
-        candidates = candidates[(lightness > 0.33) & (lightness < 0.92) & (chroma > 0.05) & (chroma < 0.21)]
+        neon = (chroma > 0.2) | ((lightness > 0.78) & (chroma > 0.12))  # which cannot be printed
+        candidates = candidates[(lightness > 0.3) & (lightness < 0.92) & (chroma > 0.05) & ~neon]
         places = _oklab(candidates) * _HUE_WEIGHT
         taken = _oklab(np.array([list(bytes.fromhex(color[1:])) for color in [*colors, OTHER_COLOR]])) * _HUE_WEIGHT
         distances = np.linalg.norm(places[:, None] - taken, axis=2).min(axis=1)

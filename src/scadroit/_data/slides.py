@@ -68,8 +68,8 @@ class Request:
         return wanted
 
 
-def read_positions(target: Target, spatial_key: str) -> np.ndarray:
-    """Give the first two columns of `obsm[spatial_key]` as floats."""
+def read_positions(target: Target, spatial_key: str, n_axes: int | None = 2) -> np.ndarray:
+    """Give the first columns of `obsm[spatial_key]` as floats."""
     obsm = target.adata.obsm
     if spatial_key not in obsm:
         raise MissingError(
@@ -77,7 +77,7 @@ def read_positions(target: Target, spatial_key: str) -> np.ndarray:
             f"spatial_key= from {choices(spatial_key, obsm)}. For bulk samples, use scadroit.pl.composition."
         )
     try:
-        positions = pd.DataFrame(loaded(obsm[spatial_key])).iloc[:, :2].astype(np.float64).to_numpy()
+        positions = pd.DataFrame(loaded(obsm[spatial_key])).iloc[:, :n_axes].astype(np.float64).to_numpy()
     except (TypeError, ValueError) as error:
         raise ValueError(f".obsm[{spatial_key!r}] must hold numbers, x and then y, but: {error}.") from None
     if positions.shape[1] < 2:
@@ -114,7 +114,7 @@ def rows_by_slide(target: Target, library_key: str) -> dict[str, np.ndarray]:
     return {names[code]: rows for code, rows in sorted(pd.Series(codes).groupby(codes).indices.items())}
 
 
-def read_slides(target: Target, request: Request) -> list[Slide]:
+def read_stored_slides(target: Target, request: Request) -> list[Slide]:
     """Read slides as Squidpy stores them. Only the coordinates are required."""
     positions, libraries = read_positions(target, request.spatial_key), stored_libraries(target)
     column = request.library_key or slide_column(target)

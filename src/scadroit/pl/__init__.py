@@ -1,7 +1,22 @@
 """Figures."""
 
+from scadroit.pl._association import association
 from scadroit.pl._composition import composition
+from scadroit.pl._cross_validation import cross_validation
+from scadroit.pl._jitter import jitter
 from scadroit.pl._pie import spatial_pie
+from scadroit.pl._reference import reference
 from scadroit.pl._scatter import spatial_scatter
+from scadroit.pl._truth import roc, vs_truth
 
-__all__ = ["composition", "spatial_pie", "spatial_scatter"]
+__all__ = [
+    "association",
+    "composition",
+    "cross_validation",
+    "jitter",
+    "reference",
+    "roc",
+    "spatial_pie",
+    "spatial_scatter",
+    "vs_truth",
+]

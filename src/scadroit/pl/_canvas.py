@@ -68,9 +68,15 @@ class Canvas:
 
 
 def open_canvas(
-    ax: AxesLike | None, n_panels: int, size: Inches, *, ncols: int | None = None, gap: Inches = (0.6, 0.65)
+    ax: AxesLike | None,
+    n_panels: int,
+    size: Inches,
+    *,
+    ncols: int | None = None,
+    gap: Inches = (0.6, 0.65),
+    widths: Sequence[float] | None = None,
 ) -> Canvas:
-    """Take the user's axes, or make a grid of panels of this size."""
+    """Take the user's axes, or make a grid of panels of this size. A single row may differ in `widths`."""
     if ax is not None:
         axes = list(np.ravel(np.array(ax, dtype=object)))
         if len(axes) != n_panels:
@@ -91,7 +97,8 @@ def open_canvas(
         figsize=tuple(shape * size + (shape - 1) * gap), dpi=max(mpl.rcParams["figure.dpi"], _MIN_DPI), layout="none"
     )
     figure.subplots_adjust(0, 0, 1, 1, gap[0] / size[0], gap[1] / size[1])
-    axes = [figure.add_subplot(shape[1], shape[0], k + 1) for k in range(n_panels)]
+    grid = figure.add_gridspec(shape[1], shape[0], width_ratios=widths)
+    axes = [figure.add_subplot(grid[k]) for k in range(n_panels)]
     for panel in axes:
         panel.spines[["top", "right"]].set_visible(False)
         panel.grid(visible=False)

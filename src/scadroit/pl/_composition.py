@@ -16,7 +16,7 @@ from scadroit.pl._guides import add_legend, add_title, font_inches, name_columns
 from scadroit.pl._types import Merge, Names, Palette, Types, check_share, choose_types, fold
 
 _MAX_BARS = 500
-_MAX_NUMBERED_GROUPS = 8  # a numeric covariate with more values is sorted by
+_MAX_NUMBERED_GROUPS = 8
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ def _arrange(types: Types, groupby: str | None, sort_by: str | None, average: bo
     codes, groups = np.zeros(len(shares), int), np.array([""], dtype=object)
     if groupby is not None:
         column = target.obs_column(groupby, "groupby")
-        if pd.api.types.is_float_dtype(column) and column.nunique() > _MAX_NUMBERED_GROUPS and not average:
+        if _is_continuous(column) and not average:
             groupby, sort_by = None, sort_by or groupby
         else:
             codes, groups = encode(column)
@@ -149,6 +149,13 @@ def _arrange(types: Types, groupby: str | None, sort_by: str | None, average: bo
     means = pd.DataFrame(shares[order]).groupby([codes[order], runs]).mean()
     caption = ". ".join(filter(None, [caption, f"Pooled: each bar is the mean of up to {run:,} rows"]))
     return _Bars(means.to_numpy(), [], groups[means.index.get_level_values(0)], caption)
+
+
+def _is_continuous(column: pd.Series) -> bool:
+    """Tell a measurement, such as age, from numbered groups."""
+    if not pd.api.types.is_numeric_dtype(column) or (n_values := column.nunique()) <= _MAX_NUMBERED_GROUPS:
+        return False
+    return pd.api.types.is_float_dtype(column) or n_values > len(column) / 4
 
 
 def _sort_values(types: Types, sort_by: str) -> pd.Series:

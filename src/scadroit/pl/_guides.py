@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from math import ceil
 
-import matplotlib as mpl
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -27,6 +26,11 @@ _LETTER_WIDTH = 0.58  # font sizes, on average
 def font_inches(size: str) -> float:
     """Give the height of a named font size."""
     return FontProperties(size=size).get_size_in_points() / 72
+
+
+def text_inches(names: Iterable[str], size: str) -> float:
+    """Estimate the width of the longest name."""
+    return max(map(len, names), default=0) * _LETTER_WIDTH * font_inches(size)
 
 
 def swatches(colors: Iterable[str]) -> list[Artist]:
@@ -74,12 +78,16 @@ def add_colorbar(ax: Axes, scale: ScalarMappable, label: str) -> None:
     bar.outline.set_linewidth(0.4)
 
 
-def add_title(ax: Axes, text: str) -> None:
-    """Name a panel, on several lines if the name would reach the next one."""
+def add_title(ax: Axes, text: str, detail: str = "") -> None:
+    """Name a panel, on several lines if the name would reach the next one, with any `detail` in small type."""
     n_letters = max(int((inches(ax)[0] + 0.3) / (_LETTER_WIDTH * font_inches("medium"))), 8)
     lines = [line if len(line) <= n_letters else textwrap.fill(line, n_letters) for line in text.split("\n")]
+    pad = 4 + 72 * 1.25 * font_inches("small") * len(detail.splitlines())
+    if detail:
+        place: dict = {"xycoords": "axes fraction", "textcoords": "offset points", "ha": "center", "va": "bottom"}
+        ax.annotate(detail, (0.5, 1), (0, 2), fontsize="small", parse_math=False, **place)
     # A fixed height spares Matplotlib from measuring the whole panel at every draw.
-    ax.set_title("\n".join(lines), fontsize="medium", parse_math=False, y=1, pad=mpl.rcParams["axes.titlepad"] * 0.7)
+    ax.set_title("\n".join(lines), fontsize="medium", parse_math=False, y=1, pad=pad + 2 * bool(detail))
 
 
 def add_note(ax: Axes, text: str) -> None:
@@ -92,9 +100,15 @@ def name_columns(
     ax: Axes, positions: Sequence[float], names: Sequence[str], size: str = "small", axis: Axis | None = None
 ) -> None:
     """Write names along the x axis or another `axis` parallel to it, upright if they would touch."""
-    widest = max(map(len, names), default=0) * _LETTER_WIDTH * font_inches(size)
+    widest = text_inches(names, size)
     steps = [b - a for a, b in pairwise(positions)]
     left, right = ax.get_xlim()
     room = inches(ax)[0] * min(steps, default=right - left) / (right - left)
     rotation = 0 if widest < 0.95 * room else 90
     (axis or ax.xaxis).set_ticks(positions, names, rotation=rotation, fontsize=size, parse_math=False)
+
+
+def name_rows(ax: Axes, names: Sequence[str], size: str = "small") -> None:
+    """Write a name at each whole number of the y axis, from the top down."""
+    ax.set_yticks(range(len(names)), names, fontsize=size, parse_math=False)
+    ax.set_ylim(len(names) - 0.5, -0.5)

@@ -11,7 +11,8 @@ from matplotlib.transforms import Affine2D, Bbox
 from scipy.spatial import KDTree
 
 from scadroit._data.result_slots import Result
-from scadroit._data.slides import Request, Slide, read_slides
+from scadroit._data.slide_elements import read_slides
+from scadroit._data.slides import Request, Slide
 from scadroit.pl._canvas import Inches, inches
 
 type Crop = tuple[float, float, float, float]

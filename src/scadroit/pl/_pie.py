@@ -18,7 +18,7 @@ from scadroit.pl._wedges import pool as pool_spots
 from scadroit.pl._wedges import wedge_path
 
 _MIN_PIE_PIXELS, _MIN_SPACING_PIXELS, _POOLED_PIXELS = 2.5, 5, 12
-_PIE_INCHES = 0.1
+_PIE_INCHES = 0.14
 
 
 def spatial_pie(
@@ -33,7 +33,7 @@ def spatial_pie(
     spatial_key: str = "spatial",
     img: bool = True,
     img_res_key: str | None = None,
-    img_alpha: float = 0.6,
+    img_alpha: float = 0.5,
     crop_coord: Crop | None = None,
     size: float = 1.0,
     spot_size: float | None = None,

@@ -36,7 +36,7 @@ def spatial_scatter(
     spatial_key: str = "spatial",
     img: bool = True,
     img_res_key: str | None = None,
-    img_alpha: float = 0.6,
+    img_alpha: float = 0.5,
     crop_coord: Crop | None = None,
     size: float = 1.0,
     spot_size: float | None = None,

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import is_color_like, to_hex
 
+from scadroit._data.appearance import appearance
 from scadroit._data.colors import OTHER_COLOR
-from scadroit._data.containers import in_memory, members
-from scadroit._data.formats import REFERENCE, RESULT, loaded, stored_keys
+from scadroit._data.containers import in_memory
 from scadroit._data.labels import as_text, type_positions
 from scadroit._data.messages import listing
 from scadroit._data.result_slots import Result
@@ -19,6 +19,8 @@ from scadroit._data.result_slots import Result
 type Names = str | Sequence[str]
 type Merge = Mapping[str, Names]
 type Palette = Mapping[str, str]
+
+_ROUNDING = 0.02
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,13 @@ class Types:
         for k, columns in enumerate(self.columns):
             weights[columns, k] = 1
         weights[:, -1] = 1 - weights.sum(axis=1)
+        totals = values.sum(axis=1)
+        # Columns that were dropped, as in concat, count as other types and do not inflate the rest.
+        lost = np.where((totals > 0) & (totals < 1 - _ROUNDING), 1 - totals, 0)
+        shares = values @ weights
+        shares[:, -1] += lost
         with np.errstate(invalid="ignore"):
-            return values @ weights / values.sum(axis=1, keepdims=True)
+            return shares / (totals + lost)[:, None]
 
     def intervals(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray | None:
         """Give the lower and upper ends, if there are any. They are NaN for merged types, as intervals do not add."""
@@ -72,8 +79,12 @@ def choose_types(
 ) -> Types:
     """Merge types, and then keep the wanted ones in the order given."""
     _check_values(result)
-    labels, colors = _appearance(result)
+    labels, colors = appearance(result)
     names = list(result.proportions.columns)
+    chosen = _checked_palette(palette)
+    colors = [
+        chosen.get(label, chosen.get(name, color)) for name, label, color in zip(names, labels, colors, strict=True)
+    ]
     columns = [np.array([k]) for k in range(len(names))]
     groups = {
         as_text(name): pd.unique(type_positions(parts, names, labels, "merge")) for name, parts in (merge or {}).items()
@@ -85,7 +96,9 @@ def choose_types(
         if not len(parts):
             raise ValueError(f"merge= gives no cell types for {name!r}. List the types that it stands for.")
         names[parts[0]], labels[parts[0]], columns[parts[0]] = name, name, parts
-    kept = [k for k in range(len(names)) if columns[k][0] == k and (k not in merged or names[k] in groups)]
+        colors[parts[0]] = chosen.get(name, colors[parts[0]])
+    absorbed = {k for parts in groups.values() for k in parts[1:]}
+    kept = [k for k in range(len(names)) if k not in absorbed]
     shown = [labels[k] for k in kept]
     if clashes := [name for name in groups if shown.count(name) > 1]:
         raise ValueError(f"merge= makes {listing(clashes)}, which is also a type outside that group. Use another name.")
@@ -94,11 +107,10 @@ def choose_types(
         kept = [kept[k] for k in pd.unique(type_positions(wanted, [names[k] for k in kept], shown, argument))]
         if not kept:
             raise ValueError(f"{argument}= is empty. Choose from {listing(shown)}, or leave it out.")
-    chosen = _checked_palette(palette)
     return Types(
         result,
         [labels[k] for k in kept],
-        [chosen.get(labels[k], chosen.get(names[k], colors[k])) for k in kept],
+        [colors[k] for k in kept],
         [columns[k] for k in kept],
     )
 
@@ -126,19 +138,6 @@ def _check_values(result: Result) -> None:
     values = table.to_numpy(np.float64)
     if (values < -1e-6).any() or np.isinf(values).any():
         raise ValueError(f".obsm[{result.key!r}] has negative or infinite values. Pass the key= of proportions.")
-
-
-def _appearance(result: Result) -> tuple[list[str], list[str]]:
-    """Give labels and colours. A table with no record, such as the truth, borrows those of its types' namesakes."""
-    known: dict[str, tuple[str, str]] = {}
-    if not result.record:
-        for adata in [*members(result.target.container).values(), result.target.adata]:
-            for key in stored_keys(adata, REFERENCE) + stored_keys(adata, RESULT):
-                fields = [loaded(adata.uns[key].get(field, ())) for field in ("cell_types", "labels", "colors")]
-                for name, label, color in zip(*fields, strict=False):
-                    known[name] = known[label] = (label, color)
-    pairs = [known.get(name, (result.labels[name], result.colors[name])) for name in result.proportions.columns]
-    return [str(label) for label, _ in pairs], [str(color) for _, color in pairs]
 
 
 def _checked_palette(palette: Palette | None) -> dict[str, str]:
