@@ -8,6 +8,7 @@ import matplotlib as mpl
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+import scanpy as sc
 import toy
 from figures import closed  # noqa: F401
 from matplotlib.backends.backend_pdf import PdfPages
@@ -106,6 +107,18 @@ def test_a_legend_of_46_types_is_whole_and_clear_of_the_map(own_axes):
     assert not any(a.overlaps(b) for a, b in combinations([ax.get_window_extent(), *boxes], 2))
 
 
+def test_guides_stay_off_the_users_next_panel_and_are_not_doubled(odd):
+    left, right = plt.subplots(1, 2, figsize=(9, 4))[1]
+    wide = figures.slide(figures.grid(4) * [2, 1], np.eye(16), [f"Neuron type {k}" for k in range(16)])
+    sa.pl.spatial_pie(wide, ax=left)
+    for name in ODD[:2]:
+        sa.pl.spatial_scatter(odd[1], name, ax=right)
+    assert figures.is_unclipped(left.figure)
+    assert not left.get_legend().get_window_extent().overlaps(right.get_window_extent())
+    assert left.get_window_extent().width > right.get_window_extent().width / 2
+    assert len(right.child_axes) == 1
+
+
 def test_default_colours_can_be_told_apart():
     colors = default_colors(46)
     lab = rgb2lab(np.array([to_rgb(color) for color in [*colors, OTHER_COLOR]]))
@@ -116,15 +129,16 @@ def test_default_colours_can_be_told_apart():
 
 
 def test_show_follows_scanpy(odd, monkeypatch):
-    import scanpy as sc
-
     shown = []
     monkeypatch.setattr(plt, "show", lambda: shown.append(True))
     assert sa.pl.composition(odd[1]) is None
     ax = plt.subplots()[1]
     assert sa.pl.composition(odd[1], ax=ax) is ax
-    monkeypatch.setattr(sc.settings, "autoshow", False)
-    assert sa.pl.composition(odd[1]).get_ylabel() == "Proportion"
+    sc.settings.autoshow = False
+    try:
+        assert sa.pl.composition(odd[1]).get_ylabel() == "Proportion"
+    finally:
+        sc.settings.autoshow = True
     assert shown == [True]
 
 

@@ -112,6 +112,15 @@ def test_report_29_slides_never_pile_up_or_borrow_an_image():
     assert [len(ax.images) for ax in axes] == [1, 0]
 
 
+def test_report_29_slides_fitted_apart_are_not_drawn_as_one(cells, bulk):
+    bulk.obs["section"], bulk.obsm["spatial"] = list("ab") * 6, figures.grid(4)[:12]
+    sa.tl.deconvolve(bulk, cells, library_key="section")
+    with pytest.raises(ValueError, match="library_key='section'"):
+        sa.pl.spatial_pie(bulk)
+    bulk.obsm["spatial"][::2] += 100
+    assert figures.legend_labels(sa.pl.spatial_pie(bulk, "A", show=False)) == ["A", "other"]
+
+
 def test_report_30_slides_fitted_by_library_equal_separate_runs(cells):
     slides = {name: toy.mixtures(shares=25, platform=0.5, seed=seed) for seed, name in enumerate("ab")}
     for adata in slides.values():

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-OTHER_COLOR = "#c8c8c8"
+OTHER_COLOR = "#d4d4d4"
 
 # Okabe and Ito's colours and three of Paul Tol's, which readers with a colour vision deficiency can tell apart.
 _FIRST = ("0072b2", "e69f00", "009e73", "d55e00", "56b4e9", "332288", "f0e442", "cc79a7", "882255", "117733")

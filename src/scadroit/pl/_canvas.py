@@ -13,6 +13,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
 
 type AxesLike = Axes | Sequence[Axes] | np.ndarray
 type Drawn = Axes | list[Axes] | None
@@ -20,6 +21,7 @@ type Inches = tuple[float, float]
 
 _MIN_DPI = 150
 _MARGIN = 0.08  # inches
+_AXIS_ROOM = 0.5  # inches that a neighbouring panel needs for its y axis
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,7 @@ def open_canvas(
     import matplotlib.pyplot as plt
 
     n_columns = min(n_panels, ncols or ceil(n_panels / ceil(n_panels / max(4, ceil(n_panels**0.5)))))
+    gap = (gap[0] * font_scale(), gap[1] * font_scale())
     shape = np.array([n_columns, ceil(n_panels / n_columns)])
     figure = plt.figure(
         figsize=tuple(shape * size + (shape - 1) * gap), dpi=max(mpl.rcParams["figure.dpi"], _MIN_DPI), layout="none"
@@ -104,6 +107,11 @@ def open_canvas(
         panel.grid(visible=False)
         panel.tick_params(labelsize="small")
     return Canvas(axes, n_columns, own=True)
+
+
+def font_scale() -> float:
+    """Give how much larger than Matplotlib's default the text is, as after `scanpy.set_figure_params`."""
+    return max(mpl.rcParams["font.size"] / 10, 1)
 
 
 def inches(ax: Axes) -> np.ndarray:
@@ -120,16 +128,22 @@ def _fit_figure(figure: Figure) -> None:
 
 
 def _keep_inside(ax: Axes, figure: Figure) -> None:
-    """Shrink the user's axes by as much as their labels and legend stick out of the figure."""
+    """Shrink the user's axes by as much as their labels and legend stick out of the figure or into the next panel."""
     page, to_pixels = figure.bbox.padded(-2), ax.figure.transSubfigure
-    for _ in range(3):  # axes of fixed aspect move by less than their box shrinks
-        content, box = ax.get_tightbbox(), ax.get_position().transformed(to_pixels)
-        if content is None:
+    own = ax.get_window_extent()
+    neighbours = [other.get_window_extent() for other in figure.axes]
+    beside = [box.x0 for box in neighbours if box.x0 >= own.x1 and box.y0 < own.y1 and box.y1 > own.y0]
+    page.x1 = min([page.x1, *(left - _AXIS_ROOM * font_scale() * figure.dpi for left in beside)])
+    box = ax.get_position(original=True).transformed(to_pixels)
+    smallest = np.divide(box.size, 3)
+    for _ in range(6):  # axes of fixed aspect move by less than their box shrinks
+        if (content := ax.get_tightbbox()) is None:
             return
         low, high = box.p0 + np.maximum(page.p0 - content.p0, 0), box.p1 - np.maximum(content.p1 - page.p1, 0)
-        if np.allclose(high - low, box.size, atol=1) or (4 * (high - low) < box.size).any():
+        if np.allclose(high - low, box.size, atol=1) or (high - low < smallest).any():
             return
-        ax.set_position(type(box)([low, high]).transformed(to_pixels.inverted()))
+        box = Bbox([low, high])
+        ax.set_position(box.transformed(to_pixels.inverted()))
         ax.set_in_layout(True)  # which set_position turns off
 
 

@@ -20,6 +20,7 @@ from scadroit.pl._canvas import inches
 
 _LEGEND_ROW = 1.45  # font sizes
 _MIN_LEGEND_ROWS = 12
+_COLORBAR = "scadroit colour bar"
 _LETTER_WIDTH = 0.58  # font sizes, on average
 
 
@@ -47,8 +48,7 @@ def add_legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[str]) -> No
     legend = ax.legend(
         handles,
         labels,
-        loc="upper left",
-        bbox_to_anchor=(1, 1),
+        loc="center left",
         ncols=ceil(len(labels) / n_rows),
         fontsize=size,
         frameon=False,
@@ -60,7 +60,7 @@ def add_legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[str]) -> No
         labelspacing=0.3,
         columnspacing=1,
     )
-    legend.set_bbox_to_anchor((1, 1), ax.transAxes + ScaledTranslation(0.12, 0, ax.figure.dpi_scale_trans))
+    legend.set_bbox_to_anchor((1, 0.5), ax.transAxes + ScaledTranslation(0.12, 0, ax.figure.dpi_scale_trans))
     for text in legend.get_texts():
         text.set_parse_math(False)
 
@@ -69,7 +69,9 @@ def add_colorbar(ax: Axes, scale: ScalarMappable, label: str) -> None:
     """Put a slim colour bar to the right of a panel."""
     width, height = inches(ax)
     length = min(0.8, 1.6 / height)
-    bar_ax = ax.inset_axes((1 + 0.07 / width, (1 - length) / 2, 0.09 / width, length))
+    for earlier in [child for child in ax.child_axes if child.get_label() == _COLORBAR]:
+        earlier.remove()
+    bar_ax = ax.inset_axes((1 + 0.07 / width, (1 - length) / 2, 0.09 / width, length), label=_COLORBAR)
     bar_ax.grid(visible=False)
     above = scale.get_array() is not None and scale.get_array().max() > scale.norm.vmax  # type: ignore[union-attr]
     bar = ax.figure.colorbar(scale, cax=bar_ax, ticks=MaxNLocator(4), extend="max" if above else "neither")

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.transforms import Affine2D, Bbox
 from scipy.spatial import KDTree
@@ -56,6 +58,8 @@ def read_maps(result: Result, request: Request, crop: Crop | None, size: float, 
         raise ValueError(f"crop_coord={crop} must be (left, top, right, bottom), with left < right and top < bottom.")
     estimated = (result.proportions.to_numpy(np.float64) > 0).any(axis=1)
     slides = read_slides(result.target, request)
+    if len(slides) == 1 and request.library_key is None:
+        _refuse_piled_libraries(result, slides[0])
     maps = [_lay_out(slide, estimated[slide.rows], crop, size, spot_size) for slide in slides]
     if crop is not None and not any(len(one.rows) for one in maps):
         positions = np.concatenate([slide.positions for slide in slides])
@@ -68,6 +72,22 @@ def map_size(maps: Sequence[Map], longest: float) -> Inches:
     """Give a panel size that suits the shape of the slides."""
     width, height = longest * np.max([np.divide(one.view.size, max(one.view.size)) for one in maps], axis=0)
     return max(width, 0.5), max(height, 0.5)
+
+
+def _refuse_piled_libraries(result: Result, slide: Slide) -> None:
+    """Refuse to draw on top of each other the spots that were fitted as separate slides."""
+    column = result.record.get("params", {}).get("library_key")
+    if column not in result.target.obs_columns:
+        return
+    groups = pd.DataFrame(slide.positions).groupby(
+        result.target.obs_column(column, "library_key").to_numpy()[slide.rows]
+    )
+    boxes = [Bbox(corners) for corners in np.stack([groups.min(), groups.max()], axis=1)]
+    if any(first.fully_overlaps(second) for first, second in combinations(boxes, 2)):
+        raise ValueError(
+            f"The spots were fitted as several slides, whose coordinates overlap. Pass library_key={column!r} for a "
+            "panel each."
+        )
 
 
 def _lay_out(slide: Slide, estimated: np.ndarray, crop: Crop | None, size: float, spot_size: float | None) -> Map:

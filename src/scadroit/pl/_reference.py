@@ -10,7 +10,7 @@ from scadroit._data.labels import type_positions
 from scadroit._data.messages import MissingError, choices, listing
 from scadroit._data.reference_overview import leading_genes, order_by_likeness, type_correlations
 from scadroit._data.reference_slots import ReferenceLike, load_reference
-from scadroit.pl._canvas import AxesLike, Drawn, open_canvas
+from scadroit.pl._canvas import AxesLike, Drawn, font_scale, open_canvas
 from scadroit.pl._guides import add_colorbar, add_title, name_columns, name_rows
 from scadroit.pl._types import Names
 
@@ -76,8 +76,9 @@ def reference(
     genes = leading_genes(profiles, n_genes or int(np.clip(50 // len(order), 1, 5)))
     names, cpm = _gene_names(profiles, gene_symbols)[genes], profiles.cpm[:, genes]
 
-    height = max(_CELL * len(order), 1.6)
-    widths = [max(_CELL * len(genes), 1.6), height][: 1 if isinstance(ax, Axes) else 2]
+    cell = _CELL * font_scale()
+    height = max(cell * len(order), 1.6)
+    widths = [max(cell * len(genes), 1.6), height][: 1 if isinstance(ax, Axes) else 2]
     canvas = open_canvas(ax, len(widths), (float(np.mean(widths)), height), gap=(0.95, 0), widths=widths)
     panels = [
         ("Selected genes", cpm / np.maximum(cpm.max(axis=0), 1e-12), list(names), "Blues", "Share of highest type"),
