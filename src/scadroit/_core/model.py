@@ -14,6 +14,8 @@ from scadroit._kernels.blocks import Block
 
 type Fractions = Literal["cells", "rna"]
 
+BULK_DEPTH = 1e5
+
 
 class NotApplicableError(ValueError):
     """The data are sound, but this method needs more of them, such as donors or samples."""
@@ -28,6 +30,8 @@ class Problem:
     """Non-empty rows, on the scale of counts."""
     depths: np.ndarray
     """Total of each row, over all its genes."""
+    n_detected: np.ndarray
+    """Number of genes with counts in each row."""
     gene_totals: np.ndarray
     """Total of each gene, over all rows."""
     genes: np.ndarray
@@ -36,6 +40,11 @@ class Problem:
     """Whether the user listed `genes`, so that a method must not choose among them."""
     spatial: bool
     n_threads: int
+
+    @property
+    def deep(self) -> bool:
+        """Whether the rows are as deep as bulk samples, rather than spots."""
+        return bool(np.median(self.depths) >= BULK_DEPTH)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from scipy import sparse
 
 type Unit = Literal["counts", "normalized", "bulk"]
 
-STATISTICS = ("mean", "variance", "dispersion", "cpm", "detected", "log_mean", "log_variance")
+STATISTICS = ("mean", "variance", "residual_variance", "dispersion", "cpm", "detected", "log_mean", "log_variance")
 """The fields that are float32 arrays of types by genes."""
 
 
@@ -21,6 +21,8 @@ class Statistics:
 
     mean: np.ndarray
     variance: np.ndarray
+    residual_variance: np.ndarray
+    """The variance that is left once each cell's total counts are accounted for."""
     dispersion: np.ndarray
     """Of the negative binomial with variance `mean + dispersion * mean**2`."""
     cpm: np.ndarray
@@ -36,6 +38,8 @@ class Statistics:
     """Number of cells, types by donors."""
     donor_rna: np.ndarray
     """Total counts, types by donors."""
+    size_variance: np.ndarray
+    """Variance of the cells' total counts in each type."""
 
     @property
     def n_cells(self) -> np.ndarray:
@@ -74,7 +78,7 @@ class Reference(Statistics):
     def take_types(self, types: np.ndarray) -> Reference:
         """Keep the types at these positions."""
         n_donors = len(self.donors)
-        per_type = (*STATISTICS, "donor_cells", "donor_rna", "types", "labels", "colors")
+        per_type = (*STATISTICS, "donor_cells", "donor_rna", "size_variance", "types", "labels", "colors")
         return replace(
             self,
             **{name: getattr(self, name)[types] for name in per_type},
@@ -89,6 +93,7 @@ class Reference(Statistics):
             self,
             mean=np.ascontiguousarray(self.mean @ merge),
             variance=np.ascontiguousarray(self.variance @ merge),
+            residual_variance=np.ascontiguousarray(self.residual_variance @ merge),
             cpm=np.ascontiguousarray(self.cpm @ merge),
             donor_sums=self.donor_sums @ merge,
             selected=self.selected @ merge > 0,

@@ -64,17 +64,21 @@ def summarize(
     count_pairs = partial(np.bincount, types.astype(np.int64) * n_donors + donors, minlength=n_types * n_donors)
     donor_cells = count_pairs(weights=survey["total"] > 0).astype(np.int64).reshape(n_types, n_donors)
     donor_rna = count_pairs(weights=survey["total"]).reshape(n_types, n_donors)
+    n_cells = np.maximum(donor_cells.sum(axis=1), 1)
+    sizes = donor_rna.sum(axis=1) / n_cells
+    size_variance = np.maximum(np.bincount(types, survey["total"] ** 2) / n_cells - sizes**2, 0)
     whole_numbers = not survey["fractional"].any()
     arrays = {name: np.empty((n_types, cells.n_columns), np.float32) for name in STATISTICS}
 
     def finish(code: int) -> sparse.csr_array:
-        sums = total.types.pop(code)
-        for name, values in _statistics(sums, int(donor_cells[code].sum()), whole_numbers).items():
+        sums = total.types.pop(code, None) or _no_sums(cells.n_columns, n_donors)
+        for name, values in _statistics(sums, n_cells[code], sizes[code], size_variance[code], whole_numbers).items():
             arrays[name][code] = values
         return sums.donor_sums
 
     donor_sums = sparse.vstack(list(thread_map(finish, range(n_types), n_threads, "Fitting genes")), format="csr")
-    return Statistics(**arrays, donor_sums=donor_sums, donor_cells=donor_cells, donor_rna=donor_rna), survey
+    per_type = {"donor_cells": donor_cells, "donor_rna": donor_rna, "size_variance": size_variance}
+    return Statistics(**arrays, **per_type, donor_sums=donor_sums), survey
 
 
 def _sum_block(n_donors: int, block: Block, types: np.ndarray, donors: np.ndarray, positions: np.ndarray) -> _BlockSums:
@@ -109,7 +113,18 @@ def _sum_type(block: Block, totals: np.ndarray, donors: np.ndarray, n_donors: in
     )
 
 
-def _statistics(sums: _TypeSums, n_cells: int, whole_numbers: bool) -> dict[str, np.ndarray]:
+def _no_sums(n_genes: int, n_donors: int) -> _TypeSums:
+    return _TypeSums(
+        np.zeros((n_genes, moments.N_SUMS)),
+        np.zeros((n_genes, moments.MAX_BINNED), np.int32),
+        sparse.csr_array((n_genes, _MAX_COUNT), dtype=np.int32),
+        sparse.csr_array((n_donors, n_genes), dtype=np.float32),
+    )
+
+
+def _statistics(
+    sums: _TypeSums, n_cells: int, size: float, size_variance: float, whole_numbers: bool
+) -> dict[str, np.ndarray]:
     means = np.divide(sums.sums.T, n_cells, order="C")
     mean, log_mean = means[moments.RAW], means[moments.LOG]
     variance = np.maximum(means[moments.RAW_SQUARED] - mean**2, 0)
@@ -118,9 +133,12 @@ def _statistics(sums: _TypeSums, n_cells: int, whole_numbers: bool) -> dict[str,
         dispersion = fit_dispersions(n_cells, mean, variance, sums.histogram, large.indptr, large.indices, large.data)
     else:
         dispersion = np.divide(variance - mean, mean**2, out=np.zeros_like(mean), where=variance > mean)
+    share = mean / (size or 1)
+    covariance = means[moments.RAW_TIMES_TOTAL] - mean * size
     return {
         "mean": mean,
         "variance": variance,
+        "residual_variance": np.maximum(variance - share * (2 * covariance - share * size_variance), 0),
         "dispersion": dispersion,
         "cpm": means[moments.SHARE] * 1e6,
         "detected": sums.sums[:, moments.DETECTED],

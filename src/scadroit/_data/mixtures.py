@@ -82,6 +82,7 @@ def open_libraries(
             reference=reference,
             mixtures=rows.move_columns(alignment.targets, len(reference.var)),
             depths=survey["total"][filled] * scales,
+            n_detected=survey["positive"][filled],
             gene_totals=np.bincount(alignment.targets[matched], column_totals[matched], len(reference.var)),
             genes=genes,
             genes_given=alignment.genes_given,

@@ -41,6 +41,7 @@ def write_reference(adata: AnnData, reference: Reference, key: str, *, whole: bo
         "donors": reference.donors,
         "n_cells": reference.donor_cells,
         "rna": reference.donor_rna,
+        "rna_variance": reference.size_variance,
     }
     if whole:
         stored["var"] = reference.var.assign(**{f"{key}_selected": reference.selected})
@@ -77,6 +78,7 @@ def read_reference(adata: AnnData, key: str) -> Reference:
         donor_sums=sparse.csr_array(loaded(per_gene["donor_sums"]).T),
         donor_cells=stored["n_cells"],
         donor_rna=stored["rna"],
+        size_variance=stored["rna_variance"],
         var=identifiers(var),
         types=types,
         labels=stored["labels"],

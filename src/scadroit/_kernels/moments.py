@@ -6,8 +6,8 @@ from scadroit._kernels.blocks import Block
 from scadroit._kernels.jit import kernel
 
 # Columns of the sums that are kept for each gene.
-DETECTED, RAW, RAW_SQUARED, SHARE, LOG, LOG_SQUARED = range(6)
-N_SUMS = 6
+DETECTED, RAW, RAW_SQUARED, RAW_TIMES_TOTAL, SHARE, LOG, LOG_SQUARED = range(7)
+N_SUMS = 7
 LOG_DEPTH = 1e4  # cells are scaled to this total before log1p, as in Scanpy and Seurat
 MAX_BINNED = 8  # counts up to this go in a dense histogram; the few above it are listed
 
@@ -44,6 +44,7 @@ def accumulate(block: Block, totals: np.ndarray, sums: np.ndarray, histogram: np
             sums[gene, DETECTED] += 1
             sums[gene, RAW] += value
             sums[gene, RAW_SQUARED] += value * value
+            sums[gene, RAW_TIMES_TOTAL] += value * totals[i]
             sums[gene, SHARE] += value * to_share
             sums[gene, LOG] += log
             sums[gene, LOG_SQUARED] += log * log

@@ -14,7 +14,6 @@ from scadroit._kernels.blocks import share_moments
 Variability = Literal["auto", "mixtures", "donors", "bootstrap"]
 
 _MIN_SAMPLES = 3
-_MIN_BULK_DEPTH = 1e5
 
 
 def specificity(cells: Statistics, genes: np.ndarray) -> np.ndarray:
@@ -69,7 +68,7 @@ def _choose_variability(problem: Problem, variability: Variability) -> Variabili
     if variability != "auto":
         return variability
     # Spots are no replicates: across them, the genes that vary most are those that tell types apart.
-    if n_samples >= _MIN_SAMPLES and not problem.spatial and np.median(problem.depths) >= _MIN_BULK_DEPTH:
+    if n_samples >= _MIN_SAMPLES and not problem.spatial and problem.deep:
         return "mixtures"
     return "donors" if n_donors > 1 else "bootstrap"
 
