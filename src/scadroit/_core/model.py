@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
 from scadroit._core.reference import Reference
 from scadroit._core.rows import Rows
 from scadroit._kernels.blocks import Block
+from scadroit._kernels.likelihood import RowModel
 
 type Fractions = Literal["cells", "rna"]
 
@@ -41,10 +44,34 @@ class Problem:
     spatial: bool
     n_threads: int
 
+    @cached_property
+    def depth(self) -> float:
+        """The median depth."""
+        return float(np.median(self.depths))
+
     @property
     def deep(self) -> bool:
         """Whether the rows are as deep as bulk samples, rather than spots."""
-        return bool(np.median(self.depths) >= BULK_DEPTH)
+        return self.depth >= BULK_DEPTH
+
+    def sample(self, n_rows: int) -> Rows:
+        """Draw about `n_rows` mixtures, deep ones more often, by a hash of their content rather than by position."""
+        if len(self.depths) <= n_rows:
+            return self.mixtures
+        fingerprints = np.round(1000 * np.log(self.depths)).astype(np.int64) * 1_000_003 + self.n_detected
+        keys = pd.util.hash_array(fingerprints) / np.sqrt(self.depths)
+        return self.mixtures.take(keys <= np.partition(keys, n_rows)[n_rows])
+
+
+@dataclass(frozen=True)
+class CountModel:
+    """A model of how the counts arise, from which the uncertainty of the estimates follows."""
+
+    rows: RowModel
+    platform_variance: float
+    """Of the genes' log platform factors."""
+    scale_variances: np.ndarray
+    """Of the log of each type's amounts, through the platform factors that all rows share."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +88,7 @@ class Model:
     """Each gene's platform factor: mixtures over reference."""
     params: dict[str, Any] = field(default_factory=dict)
     """Settings to record, including those chosen from the data."""
+    counts: CountModel | None = None
 
 
 @dataclass(frozen=True)

@@ -117,6 +117,11 @@ class Rows:
         return jobs
 
 
+def join_lists(first: tuple[list[Any], Any], second: tuple[list[Any], Any]) -> tuple[list[Any], Any]:
+    """Combine results that are a list of per-row arrays together with a sum."""
+    return first[0] + second[0], first[1] + second[1]
+
+
 def _unchanged(block: Block) -> Block:
     return block
 

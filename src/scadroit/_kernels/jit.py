@@ -16,3 +16,8 @@ def kernel[F: Callable[..., Any]](function: F) -> F:
         return cast("F", numba.njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:
         return cast("F", numba.njit(**_OPTIONS)(function))
+
+
+def inlined[F: Callable[..., Any]](function: F) -> F:
+    """Compile into each calling kernel, for helpers of hot loops where a call would cost more than the work."""
+    return cast("F", numba.njit(forceinline=True, **_OPTIONS)(function))

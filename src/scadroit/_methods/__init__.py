@@ -8,4 +8,4 @@ from scadroit._core.model import Method
 METHODS: dict[str, Method] = {
     module.name: import_module(f"{__name__}.{module.name}").METHOD for module in pkgutil.iter_modules(__path__)
 }
-DEFAULT_METHOD = "adroit"
+DEFAULT_METHOD = "likelihood"

@@ -43,7 +43,7 @@ def _donor_stability(cells: Statistics) -> np.ndarray:
     # Pools count by their depth, so that a donor with three cells of a type adds no more noise than its share.
     pooled_mean = cells.mean * (cells.n_cells[:, None] / n_pools).astype(np.float32)
     degrees = np.maximum(n_pools - 1, 1)
-    variance = (scales / degrees).ravel() @ squares - np.einsum(
+    variance = (scales / degrees).astype(np.float32).ravel() @ squares - np.einsum(
         "k,kg,kg->g", (n_pools / degrees)[:, 0], pooled_mean, pooled_mean
     )
     return _stability(np.einsum("k,kg->g", (n_pools[:, 0] > 1).astype(np.float64), pooled_mean), variance)
