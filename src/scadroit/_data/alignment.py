@@ -11,12 +11,22 @@ import pandas as pd
 
 from scadroit._core.reference import Reference
 from scadroit._data.containers import in_memory
-from scadroit._data.gene_names import best_match, identifiers, is_mitochondrial, listed_genes, match_names
+from scadroit._data.gene_names import (
+    NameMatch,
+    are_row_numbers,
+    best_match,
+    identifiers,
+    is_mitochondrial,
+    listed_genes,
+    names_of,
+)
 from scadroit._data.messages import MissingError, choices, listing, warn
 from scadroit._data.values import Expression
 
 MIN_GENES = 10
 _MARKER_FOLD = 2
+_MIN_RNA_SHARE = 0.02
+_MAX_GENES = 100_000  # more rows than this are spots, not genes
 _RULE_TEXT = {
     "exact": "exactly",
     "ensembl_id": "by Ensembl id without its version",
@@ -71,14 +81,14 @@ def align(
             raise MissingError(
                 f"gene_symbols={gene_symbols!r} is no column of .var. Choose from {choices(gene_symbols, var.columns)}."
             )
-        match, _, their_column = best_match(
-            pd.DataFrame(index=pd.Index(var[gene_symbols].astype(object))), reference.var
-        )
+        match, _, their_column = best_match(pd.DataFrame(index=names_of(var[gene_symbols])), reference.var)
         our_column: str | None = gene_symbols
     else:
         match, our_column, their_column = best_match(ours, reference.var)
-    if match.n_shared < min(MIN_GENES, len(reference.var)):
+    if _is_too_few(match, reference):
         raise ValueError(_mismatch(expression, reference, match.n_shared, ours))
+    if our_column is None and are_row_numbers(ours.index):
+        warn("The genes have numbers for names, so they are matched by position. Set .var_names to be sure of them.")
 
     reference, group_genes, repeated = _merge_repeats(reference, match.theirs, match.n_shared)
     targets = np.append(group_genes, -1)[match.ours]
@@ -153,6 +163,16 @@ def describe(report: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
+def _is_too_few(match: NameMatch, reference: Reference) -> bool:
+    if match.n_shared < min(MIN_GENES, len(reference.var)):
+        return True
+    if match.n_shared >= min(len(match.ours), len(match.theirs)) / 4:  # as with a targeted panel
+        return False
+    # Lists of symbols hold ids for the genes that have none, so ids meet some of them: all barely expressed.
+    totals = reference.cpm.sum(axis=0)
+    return totals[match.theirs >= 0].sum() < _MIN_RNA_SHARE * totals.sum()
+
+
 def _as_mask(targets: np.ndarray, n_genes: int) -> np.ndarray:
     mask = np.zeros(n_genes, bool)
     mask[targets[targets >= 0]] = True
@@ -184,20 +204,29 @@ def _types_without_markers(reference: Reference, usable: np.ndarray, mitochondri
 
 
 def _mismatch(expression: Expression, reference: Reference, n_shared: int, ours: pd.DataFrame) -> str:
-    rows = in_memory(expression.adata.obs[[]]).index
-    if (n_rows := match_names(rows, reference.var.index).n_shared) >= MIN_GENES:
-        return (
-            f"The mixtures look transposed: {n_rows:,} of their obs_names are genes of the reference, but only "
-            f"{n_shared} of their var_names. Samples belong in rows: pass data.T, kept in a variable."
+    rows = in_memory(expression.adata.obs[[]])
+    if len(rows) <= _MAX_GENES and not are_row_numbers(rows.index):
+        transposed = best_match(rows, reference.var)[0]
+        if not _is_too_few(transposed, reference):
+            return (
+                f"The mixtures look transposed: {transposed.n_shared:,} of their obs_names are genes of the reference, "
+                f"but only {n_shared} of their var_names. Samples belong in rows: transpose with data = data.T."
+            )
+    better, column, _ = best_match(ours, reference.var)
+    raw = None if expression.use_raw else expression.adata.raw
+    if not _is_too_few(better, reference):
+        remedy = f"Matching by {column or 'var_names'!r} would share {better.n_shared:,}: leave out gene_symbols=."
+    elif raw is not None and not _is_too_few(best_match(identifiers(in_memory(raw.var)), reference.var)[0], reference):
+        remedy = f".raw has more of them: call {expression.call}, use_raw=True)."
+    elif ours.index[:100].astype(str).str.match(r"ENS[A-Z]*T\d|[NX][MR]_\d").any():
+        remedy = "These are transcripts: sum them to genes first, as tximport or Salmon's --geneMap does."
+    else:
+        remedy = (
+            "Check that both are of one species. If one has Ensembl ids and the other symbols, add the other kind "
+            "as a column on either side."
         )
-    better = best_match(ours, reference.var)
-    remedy = (
-        f"Matching by {better[1] or 'var_names'} would share {better[0].n_shared:,}: leave out gene_symbols=."
-        if better[0].n_shared >= MIN_GENES
-        else "Check that both are of one species. If one has Ensembl ids and the other symbols, add the other kind "
-        "as a column of .var on either side."
-    )
     return (
-        f"Too few shared genes: {n_shared} of the mixtures' {len(ours):,} ({listing(ours.index[:3])}, ...) are among "
-        f"the reference's {len(reference.var):,} ({listing(reference.var.index[:3])}, ...). {remedy}"
+        f"Too few shared genes: {n_shared:,} of the mixtures' {len(ours):,} ({listing(ours.index[:3])}, ...) are among "
+        f"the reference's {len(reference.var):,} ({listing(reference.var.index[:3])}, ...)"
+        f"{', and they hold almost none of its RNA' if n_shared >= MIN_GENES else ''}. {remedy}"
     )

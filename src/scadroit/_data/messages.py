@@ -9,9 +9,13 @@ from pathlib import Path
 logger = logging.getLogger("scadroit")
 
 
+class ScadroitWarning(UserWarning):
+    """Something about the data that the user should know."""
+
+
 def warn(message: str) -> None:
     """Warn, pointing at the user's own line."""
-    warnings.warn(message, UserWarning, skip_file_prefixes=(str(Path(__file__).parents[1]),))
+    warnings.warn(message, ScadroitWarning, skip_file_prefixes=(str(Path(__file__).parents[1]),))
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

@@ -14,9 +14,9 @@ from scadroit._core.rows import Rows
 from scadroit._data.containers import in_memory
 from scadroit._data.messages import MissingError, choices
 from scadroit._data.sources import open_source
-from scadroit._kernels.survey import survey_rows
+from scadroit._data.transforms import transformation
+from scadroit._kernels.survey import SCALED_ONE, survey_rows
 
-_MAX_LOG_VALUE = 30  # log2 of a billion
 _PREVIEW_ROWS = 200
 _DEEP = 1e6  # the depth assumed for a normalised row that does not show its own
 
@@ -63,29 +63,39 @@ class Expression:
         return rows
 
     def check(self, survey: np.ndarray, *, complete: bool = True) -> None:
-        """Refuse values that are missing, negative or on a log scale."""
-        if fault := _fault(survey):
-            raise ValueError(f"{self._name} {fault}. {self._remedy()}")
+        """Refuse values that are missing, negative or transformed. Without all rows, only on certain evidence."""
+        if fault := self._fault(survey, self.layer, use_raw=self.use_raw, guess=complete):
+            raise ValueError(f"{self._name} {fault}. {self._remedy(survey)}")
         if complete and not survey["positive"].any():
-            raise ValueError(f"{self._name} is zero in every chosen row. {self._remedy()}")
+            raise ValueError(f"{self._name} is zero in every chosen row. {self._remedy(survey)}")
 
-    @property
-    def counts_argument(self) -> str | None:
-        """The argument that would select another matrix of this object that holds counts."""
-        candidates: dict[str, tuple[str | None, bool]] = {
-            f"layer={name!r}": (name, False) for name in sorted(self._layers, key=lambda n: "count" not in n)
-        }
-        if self.adata.raw is not None:
-            candidates["use_raw=True"] = (None, True)
-        candidates["layer=None"] = (None, False)
-        for argument, (layer, use_raw) in candidates.items():
+    def _fault(self, survey: np.ndarray, layer: str | None, *, use_raw: bool, guess: bool = True) -> str | None:
+        if n_rows := (~np.isfinite(survey["total"])).sum():
+            return f"has NaN or infinite values in {n_rows:,} of {len(survey):,} rows"
+        evidence = transformation(
+            survey,
+            self._matrix(layer, use_raw=use_raw).shape[1],
+            guess=guess,
+            ran_log1p="log1p" in self.adata.uns,
+            ran_scale=layer is None and not use_raw and {"mean", "std"} <= set(self.adata.var.columns),
+        )
+        return evidence and f"{evidence}, but mixtures add up only on a linear scale"
+
+    def _alternatives(self) -> tuple[str, list[str]]:
+        """Find this object's other matrices that hold counts or, failing that, linear values."""
+        layers = sorted(self._layers, key=lambda name: "count" not in name.lower())
+        candidates: list[tuple[str | None, bool]] = [(name, False) for name in layers]
+        candidates += [(None, True)] * (self.adata.raw is not None) + [(None, False)]
+        found: dict[str, list[str]] = {"counts": [], "linear values": []}
+        for layer, use_raw in candidates:
             matrix = self._matrix(layer, use_raw=use_raw)
             if (layer, use_raw) == (self.layer, self.use_raw) or matrix is None or matrix.dtype.kind not in "fiu":
                 continue
             survey = Rows(open_source(matrix, 1), np.arange(min(_PREVIEW_ROWS, matrix.shape[0]))).stack(survey_rows)
-            if not _fault(survey) and survey["positive"].any() and not survey["fractional"].any():
-                return argument
-        return None
+            if survey["positive"].any() and not self._fault(survey, layer, use_raw=use_raw):
+                kind = "linear values" if _is_normalized(survey).any() else "counts"
+                found[kind].append("use_raw=True" if use_raw else f"layer={layer!r}")
+        return next(((kind, arguments) for kind, arguments in found.items() if arguments), ("", []))
 
     @property
     def _layers(self) -> list[str]:
@@ -98,46 +108,22 @@ class Expression:
     def _matrix(self, layer: str | None, *, use_raw: bool) -> Any:
         return self.adata.raw.X if use_raw else self.adata.X if layer is None else self.adata.layers[layer]
 
-    def _remedy(self) -> str:
-        if argument := self.counts_argument:
-            return f"This object also has counts: call {self.call}, {argument})."
-        return (
-            "Use counts, CPM or TPM. No layer and no .raw holds counts: load them again and name them with layer=, "
-            "or undo a log (np.expm1(x), or 2**x - 1)."
-        )
-
-
-def _fault(survey: np.ndarray) -> str | None:
-    if n_rows := (~np.isfinite(survey["total"])).sum():
-        return f"has NaN or infinite values in {n_rows:,} of {len(survey):,} rows; drop those genes, or set them to 0"
-    if survey["negative"].any():
-        return "has negative values, as after scaling or a log, but mixtures add up only on a linear scale"
-    if _looks_logged(survey):
-        return (
-            f"looks log-transformed (no whole numbers, and none above {survey['largest'].max():.1f}), "
-            "but mixtures add up only on a linear scale"
-        )
-    return None
-
-
-def _looks_logged(survey: np.ndarray) -> bool:
-    """Tell logs by their narrow range, from linear values that were merely divided by a large number."""
-    filled = survey[survey["positive"] > 0]
-    rows = filled[filled["fractional"] > filled["positive"] / 2]
-    if len(rows) <= len(filled) / 2 or rows["largest"].max() > _MAX_LOG_VALUE:
-        return False
-    if not rows["uneven"].any():  # counts times a factor for each row
-        return False
-    spread = np.median(rows["largest"] * rows["positive"] / rows["total"])
-    if np.ptp(rows["total"]) < 1e-3 * rows["total"].max():
-        # Equal totals mean linear shares, unless logs were quantile-normalised or there is only one row.
-        return rows["largest"].max() > 1 and spread < (4 if len(rows) > 1 else 12)
-    return rows["largest"].max() > 1 and spread < 25
+    def _remedy(self, survey: np.ndarray | None = None) -> str:
+        kind, arguments = self._alternatives()
+        if arguments:
+            also = f" Or use {' or '.join(arguments[1:3])}." if arguments[1:] else ""
+            return f"This object also has {kind}: call {self.call}, {arguments[0]}).{also}"
+        if survey is None or not survey["positive"].any():
+            return "Load the counts again."
+        if not np.isfinite(survey["total"]).all():
+            return "Drop those genes, or set the values to 0."
+        return "No layer and no .raw holds counts. Load counts, CPM or TPM, or undo the log (exp(x) - 1, or 2**x - 1)."
 
 
 def _is_normalized(survey: np.ndarray) -> np.ndarray:
-    # Counts with a few fractions, from reads shared among genes, are still counts.
-    return survey["fractional"] > survey["positive"] / 2
+    # Counts with a few fractions, from reads shared among genes, are still counts. CPM may be whole by chance.
+    multiplied = (survey["smallest"] >= SCALED_ONE) & (survey["uneven"] == 0)
+    return (survey["fractional"] > survey["positive"] / 2) | multiplied
 
 
 def count_scales(survey: np.ndarray, n_genes: int) -> np.ndarray:
@@ -145,8 +131,8 @@ def count_scales(survey: np.ndarray, n_genes: int) -> np.ndarray:
     scales = np.ones(len(survey))
     normalized = _is_normalized(survey)
     rows = survey[normalized]
-    # Where some genes went undetected, the smallest value stands for about one count.
-    shows_depth = rows["positive"] < 0.95 * n_genes
+    # The smallest value stands for one count where all are multiples of it, or where some genes went undetected.
+    shows_depth = (rows["uneven"] == 0) | (rows["positive"] < 0.95 * n_genes)
     depths = np.where(shows_depth, np.minimum(rows["total"] / rows["smallest"], 10 * _DEEP), _DEEP)
     scales[normalized] = depths / rows["total"]
     return scales

@@ -12,12 +12,17 @@ ROW_SURVEY = np.dtype(
         ("negative", np.int32),
         ("fractional", np.int32),
         ("unordered", np.int32),  # entries out of column order, which may hide a repeated column
-        # The rest is filled only for rows with fractional values.
+        # The rest is filled only for rows that may be no plain counts.
         ("smallest", np.float32),
+        ("second", np.float32),  # the next larger value; infinite if all are the same
         ("largest", np.float32),
         ("uneven", np.int32),  # values that are no whole multiple of the smallest
+        ("spread", np.float32),  # mean square of the positive values over their squared mean
+        ("tail", np.float32),  # the same with each value weighted by its size, which ignores the small ones
     ]
 )
+SCALED_ONE = 20
+"""A row of whole numbers that starts here was probably multiplied by something."""
 
 
 def survey_rows(block: Block) -> np.ndarray:
@@ -43,13 +48,19 @@ def _survey(block: Block, records: np.ndarray) -> None:
         record = records[i]
         record["total"], record["positive"], record["negative"] = total, positive, negative
         record["fractional"], record["unordered"] = fractional, unordered
-        if fractional:
-            smallest, largest = np.inf, 0.0
-            for value in values:
-                if value > 0:
-                    smallest, largest = min(smallest, value), max(largest, value)
-            uneven = 0
+        if fractional or (positive and total >= SCALED_ONE * positive):
+            smallest, largest, squares, cubes = np.inf, 0.0, 0.0, 0.0
+            for p in range(len(values)):
+                value = np.float64(values[p])
+                smallest, largest = min(smallest, value if value > 0 else np.inf), max(largest, value)
+                squares += value * value
+                cubes += value * value * value
+            second, uneven = np.inf, 0
             for p in range(len(values)):
                 multiple = values[p] / smallest
-                uneven += abs(multiple - np.rint(multiple)) > 0.01
-            record["smallest"], record["largest"], record["uneven"] = smallest, largest, uneven
+                second = min(second, np.float64(values[p]) if multiple > 1.00001 else np.inf)
+                # Beyond ten million, float32 cannot tell a whole multiple from any other.
+                uneven += (abs(multiple - np.rint(multiple)) > 0.01 + 3e-7 * multiple) | (multiple > 1e7)
+            record["smallest"], record["second"], record["largest"] = smallest, second, largest
+            record["uneven"] = uneven
+            record["spread"], record["tail"] = squares * positive / total**2, cubes * total / squares**2
