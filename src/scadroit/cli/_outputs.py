@@ -1,0 +1,61 @@
+"""Write files whole or not at all, and never over an input."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from uuid import uuid4
+
+import pandas as pd
+
+type Writer = Callable[[Path], object]
+
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NUMBER = re.compile(r"[-+]\d+(\.\d+)?")
+
+
+def is_zarr(path: Path) -> bool:
+    """Tell a zarr store from any other folder."""
+    return (path / "zarr.json").exists() or (path / ".zgroup").exists()
+
+
+def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
+    """Refuse, before any work, outputs that would replace an input or cannot be written."""
+    inputs = list(inputs)
+    for output in outputs:
+        folders = [folder for folder in output.resolve().parents if folder.exists()]
+        for source in inputs:
+            inside = is_zarr(source) and any(folder.samefile(source) for folder in folders)
+            if (output.exists() and output.samefile(source)) or inside:
+                raise ValueError(f"{str(output)!r} would overwrite the input {str(source)!r}. Choose another --out.")
+        if output.is_dir() or not folders[0].is_dir() or not os.access(folders[0], os.W_OK):
+            raise ValueError(f"{str(output)!r} cannot be written. Choose another --out.")
+
+
+def write_all(writers: Mapping[Path, Writer]) -> None:
+    """Write every file under a temporary name, and rename them once all are complete."""
+    drafts = {path: path.with_name(f".{uuid4().hex[:12]}.part") for path in writers}
+    try:
+        for path, write in writers.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write(drafts[path])
+            with drafts[path].open("rb+") as file:
+                os.fsync(file.fileno())
+        for path, draft in drafts.items():
+            draft.replace(path)
+    finally:
+        for draft in drafts.values():
+            draft.unlink(missing_ok=True)
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    """Write a table whose labels a spreadsheet will not run as formulas."""
+    rows, columns = ([_as_cell(str(name)) for name in names.tolist()] for names in (table.index, table.columns))
+    # Excel takes a file for UTF-8 only after a byte-order mark, which other readers can do without.
+    encoding = "utf-8" if "".join([*rows, *columns]).isascii() else "utf-8-sig"
+    table = table.round(8).set_axis(rows).set_axis(columns, axis=1)
+    table.to_csv(path, index_label="sample", encoding=encoding, lineterminator="\n")
+
+
+def _as_cell(label: str) -> str:
+    return f"'{label}" if _FORMULA.match(label) and not _NUMBER.fullmatch(label) else label

@@ -1,0 +1,80 @@
+"""What `scadroit reference` and `scadroit deconvolve` do."""
+
+from __future__ import annotations
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+import h5py
+
+from scadroit import get, tl
+from scadroit._data.alignment import describe
+from scadroit._data.containers import resolve
+from scadroit._data.formats import without_none
+from scadroit._data.messages import listing
+from scadroit._data.reference_slots import DEFAULT_KEY as REFERENCE_KEY
+from scadroit._data.reference_slots import has_own_reference
+from scadroit._data.result_slots import DEFAULT_KEY, read_result
+from scadroit.cli._inputs import TABLE_OPTIONS, open_mixtures, open_store, read_cell_sizes, read_genes
+from scadroit.cli._outputs import check_outputs, write_all, write_csv
+from scadroit.cli._report import Run, render
+
+
+def build_reference(cells: Path, out: Path, arguments: dict[str, Any]) -> None:
+    """Summarise the cells, and save the reference alone."""
+    arguments, inputs = without_none(arguments), [cells]
+    if arguments.get("genes", "markers") not in {"markers", "variable"}:
+        inputs.append(Path(arguments["genes"]))
+        if not inputs[-1].is_file():
+            raise ValueError(f"--genes takes 'markers', 'variable' or a file, but {arguments['genes']!r} is none.")
+        arguments["genes"] = read_genes(inputs[-1])
+    check_outputs([out], inputs)
+    if out.suffix.lower() in {".zarr", ".h5mu"}:
+        raise ValueError("A reference is saved as h5ad. End --out with .h5ad.")
+    if _holds_rows(out):
+        raise ValueError(f"{str(out)!r} holds cells or samples, which would be lost. Choose another --out.")
+    with open_store(cells) as data:
+        target = resolve(data, arguments.pop("mod", None), lambda member: arguments["groupby"] in member.obs_columns)
+        tl.adroit_reference(data, mod=target.mod, **arguments)
+        reference = get.reference(target.adata, key=REFERENCE_KEY)
+    write_all({out: reference.write_h5ad})
+    stored = reference.uns[REFERENCE_KEY]
+    click.echo(
+        f"Summarised {stored['n_cells'].sum():,} cells and {reference.n_vars:,} genes as {len(stored['labels'])} "
+        f"types: {listing(stored['labels'], 20)}.\nWrote {out}"
+    )
+
+
+def _holds_rows(path: Path) -> bool:
+    if not (path.is_file() and h5py.is_hdf5(path)):
+        return False
+    with open_store(path) as data:
+        return data.n_obs > 0
+
+
+def deconvolve_file(mixtures: Path, reference: Path, out: Path, arguments: dict[str, Any], warnings: list[str]) -> None:
+    """Fit the mixtures, and write the proportions and the report."""
+    arguments = without_none(arguments)
+    table, report = out / "proportions.csv", out / "report.html"
+    inputs = {"mixtures": mixtures, "reference": reference}
+    inputs |= {name: arguments[name] for name in ("genes", "cell_sizes") if name in arguments}
+    check_outputs([table, report], inputs.values())
+    for name, read in {"genes": read_genes, "cell_sizes": read_cell_sizes}.items():
+        if name in arguments:
+            arguments[name] = read(arguments[name])
+    reading = {name: arguments.pop(name) for name in (*TABLE_OPTIONS, "bin_size") if name in arguments}
+
+    with open_mixtures(mixtures, reading) as data:
+        target = resolve(data, arguments.pop("mod", None), lambda member: not has_own_reference(member.adata))
+        tl.deconvolve(data, reference, mod=target.mod, **arguments)
+        result = read_result(data, DEFAULT_KEY, target.mod)
+        settings = {name: path.name for name, path in inputs.items()} | reading | {"mod": target.mod}
+        settings |= {name: arguments.get(name) for name in ("mask_obs", "cell_types")}
+        page = render(Run(result, without_none(settings), warnings))
+    proportions = result.proportions.rename(columns=result.labels)
+    write_all({table: partial(write_csv, proportions), report: lambda path: path.write_text(page, encoding="utf-8")})
+    click.echo(describe(result.record["matching"]))
+    click.echo(f"Estimated {proportions.notna().all(axis=1).sum():,} of {len(proportions):,} rows.")
+    click.echo(f"Wrote {table} and {report}")
