@@ -50,7 +50,7 @@ def candidate_genes(reference: Reference, genes: np.ndarray) -> np.ndarray:
 
 def measured_profiles(reference: Reference, genes: np.ndarray) -> Profiles:
     """Give the mean of the cells' shares, in which a doublet counts no more than any other cell."""
-    n_cells, library = _sample_sizes(reference)
+    n_cells, library = sample_sizes(reference)
     mean, variance = (np.take(values, genes, axis=1) for values in (reference.mean, reference.residual_variance))
     if reference.unit == "normalized":
         to_counts = library / n_cells / reference.cell_sizes[:, None].astype(np.float32)
@@ -64,7 +64,7 @@ def measured_profiles(reference: Reference, genes: np.ndarray) -> Profiles:
     return Profiles(genes, shares, (shares + 0.5 / library) * (1 + dispersions * mean) / library, dispersions)
 
 
-def _sample_sizes(reference: Reference) -> tuple[np.ndarray, np.ndarray]:
+def sample_sizes(reference: Reference) -> tuple[np.ndarray, np.ndarray]:
     """Give each type's number of cells and of molecules, as columns."""
     molecules = reference.donor_rna.sum(axis=1)
     if reference.unit == "normalized":  # the scale is arbitrary, but a detected gene stands for about three molecules
@@ -74,7 +74,7 @@ def _sample_sizes(reference: Reference) -> tuple[np.ndarray, np.ndarray]:
 
 def without_zeros(reference: Reference, measured: Profiles) -> Profiles:
     """Add a quarter of a molecule to each gene, as no likelihood can bear a count where the mean is zero."""
-    return replace(measured, shares=measured.shares + 0.25 / _sample_sizes(reference)[1])
+    return replace(measured, shares=measured.shares + 0.25 / sample_sizes(reference)[1])
 
 
 def denoise(reference: Reference, measured: Profiles) -> Profiles:
@@ -83,7 +83,7 @@ def denoise(reference: Reference, measured: Profiles) -> Profiles:
     The prior is normal, with one type-by-type covariance and a mixture of scales, both learned from the genes.
     Types that are alike thus share their cells, except in the genes where they clearly differ.
     """
-    n_cells, library = _sample_sizes(reference)
+    n_cells, library = sample_sizes(reference)
     roots, type_noise = np.sqrt(measured.shares), 0.5 / np.sqrt(library)
     overdispersion = measured.dispersions * measured.shares * (library / n_cells)
     # The root of a count near 1 varies more than that of a large one.
@@ -127,11 +127,11 @@ def _scale_posterior(covariance: np.ndarray, mixture: np.ndarray, deviations: np
 
 
 def twin_groups(reference: Reference, measured: Profiles) -> np.ndarray:
-    """Number the types, giving one number to well-sampled types that differ by sampling noise alone."""
+    """Give each type a number, which is the same for well-sampled types that differ by sampling noise alone."""
     shares, variances = measured.shares, measured.variances
     highest = np.flatnonzero(top(shares.mean(axis=0), 100))  # these rule out nearly every pair
     gaps = (shares[:, None, highest] - shares[:, highest]) ** 2 / (variances[:, None, highest] + variances[:, highest])
-    groups, library = np.arange(len(shares)), _sample_sizes(reference)[1]
+    groups, library = np.arange(len(shares)), sample_sizes(reference)[1]
     for first, second in np.argwhere(np.triu(gaps.max(axis=2) < _TWIN_MAX_GAP, 1)):
         pair = [first, second]
         gaps = (shares[first] - shares[second]) ** 2 / variances[pair].sum(axis=0)

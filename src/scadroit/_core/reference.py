@@ -52,6 +52,15 @@ class Statistics:
         return self.donor_rna.sum(axis=1) / self.n_cells
 
     @property
+    def donor_size_cv(self) -> np.ndarray:
+        """How much a type's RNA per cell, relative to the other types', varies between donors. NaN with one donor."""
+        weights = np.minimum(self.donor_cells, 20)  # more cells than this add little to a mean
+        ratios = np.log(np.maximum(self.donor_rna, 1e-30) / np.maximum(self.donor_cells, 1) / self.cell_sizes[:, None])
+        ratios -= (weights * ratios).sum(axis=0) / np.maximum(weights.sum(axis=0), 1)  # a donor's sequencing depth
+        degrees = weights.sum(axis=1) - (weights**2).sum(axis=1) / weights.sum(axis=1)
+        return np.sqrt((weights * ratios**2).sum(axis=1) / np.where(degrees > 0, degrees, np.nan))
+
+    @property
     def n_donors(self) -> int:
         """Number of donors that gave any cell."""
         return int(self.donor_cells.any(axis=0).sum())

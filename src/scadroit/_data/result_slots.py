@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,9 @@ from scadroit._data.labels import type_positions
 from scadroit._data.messages import MissingError, listing
 
 DEFAULT_KEY = "proportions"
+INTERVAL_TABLES = ("lower", "upper")
+DERIVED_TABLES = (*INTERVAL_TABLES, "uncalibrated")
+_PER_GENE = ("genes", "profiles", "weights", "factors", "adapted", "dispersions")
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,12 @@ class Result:
     colors: pd.Series
     record: dict[str, Any]
     """What is in `uns`, or nothing."""
+
+    @property
+    def uncalibrated(self) -> pd.DataFrame:
+        """The proportions as the method gave them."""
+        table = self.target.adata.obsm.get(f"{self.key}_uncalibrated")
+        return self.proportions if table is None else in_memory(table)[self.proportions.columns]
 
     def columns(self, wanted: Any, argument: str) -> pd.Index:
         """Find columns by label or stored name."""
@@ -51,14 +61,39 @@ def read_result(data: Container, key: str, mod: str | None) -> Result:
     record = loaded(target.adata.uns[key]) if key in stored_keys(target.adata, RESULT) else {}
     labels = pd.Series(table.columns, table.columns, dtype=object)
     colors = pd.Series(default_colors(table.shape[1]), table.columns, dtype=object)
-    if record:
+    if "format_version" in record:
         check_version(record, key)
+    if {"cell_types", "labels", "colors"} <= set(record):  # concat keeps only what all objects agree on
         labels.update(pd.Series(record["labels"], record["cell_types"], dtype=object))
         colors.update(pd.Series(record["colors"], record["cell_types"], dtype=object))
     return Result(target, key, table, labels, colors, record)
 
 
-def write_result(adata: AnnData, key: str, proportions: np.ndarray, record: dict[str, Any]) -> None:
-    """Store a new fit."""
+def write_result(
+    adata: AnnData, key: str, record: dict[str, Any], per_row: dict[str, np.ndarray], per_gene: dict[str, Any]
+) -> None:
+    """Store a new fit, and clear what was derived from the one before it."""
     adata.uns[key] = header(RESULT) | record
-    adata.obsm[key] = pd.DataFrame(proportions, adata.obs_names, pd.Index(record["cell_types"].tolist()), copy=False)
+    clear_tables(adata, key, DERIVED_TABLES)
+    for name in _PER_GENE:
+        adata.varm.pop(f"{key}_{name}", None)
+    write_table(adata, key, per_row["proportions"], pd.Index(record["cell_types"].tolist()))
+    adata.obs[f"{key}_fit"], adata.obs[f"{key}_unexplained"] = per_row["fit"], per_row["unexplained"]
+    adata.varm.update({f"{key}_{name}": value for name, value in per_gene.items()})
+
+
+def write_table(adata: AnnData, name: str, values: np.ndarray, columns: pd.Index) -> None:
+    """Store rows by types in `obsm`."""
+    adata.obsm[name] = pd.DataFrame(values, adata.obs_names, columns, copy=False)
+
+
+def clear_tables(adata: AnnData, key: str, suffixes: Iterable[str]) -> None:
+    """Delete the tables that belong to a result, unless they are results themselves."""
+    for name in {f"{key}_{suffix}" for suffix in suffixes} - set(stored_keys(adata, RESULT)):
+        adata.obsm.pop(name, None)
+
+
+def editable_record(adata: AnnData, key: str) -> dict[str, Any]:
+    """Give a result's entry in `uns` as a new dict, as a view shares the old one with its parent."""
+    adata.uns[key] = dict(adata.uns[key])
+    return adata.uns[key]

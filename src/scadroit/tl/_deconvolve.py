@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from scadroit._core.diagnostics import LOOKALIKE_ERROR
 from scadroit._core.model import Fractions, Method
 from scadroit._core.reference import Reference
-from scadroit._core.solve import solve_rows
+from scadroit._core.solve import Solution, solve
 from scadroit._core.threads import thread_count
 from scadroit._data.alignment import align, describe
 from scadroit._data.cell_sizes import CellSizes, conversion, rna_per_cell
@@ -18,7 +19,8 @@ from scadroit._data.containers import Container, Target, prepare_to_write, resol
 from scadroit._data.formats import RESULT, check_key, without_none
 from scadroit._data.labels import type_positions
 from scadroit._data.messages import listing, logger, warn
-from scadroit._data.mixtures import chosen_rows, count_expressed, open_libraries, split_libraries
+from scadroit._data.mixtures import Library, chosen_rows, count_expressed, open_libraries, split_libraries
+from scadroit._data.model_slots import model_entries
 from scadroit._data.reference_slots import (
     ReferenceLike,
     find_reference,
@@ -63,7 +65,7 @@ def deconvolve(
         An object that :func:`~scadroit.tl.adroit_reference` has written to, or the path of one. By default, the
         reference that :func:`~scadroit.pp.match_genes` attached, or the one in another modality.
     method
-        `"adroit"` or `"nnls"`.
+        `"likelihood"`, `"adroit"`, `"cscd"`, `"bisque"` or `"nnls"`.
     reference_key
         Which reference to use, if the object has several.
     cell_types
@@ -89,8 +91,9 @@ def deconvolve(
         Column of `obs` that names slides or batches. Each is fitted as in a run of its own; by default all rows share
         one platform correction.
     options
-        Settings of the method. AdRoit takes `variability` (`"auto"`, `"mixtures"`, `"donors"` or `"bootstrap"`) and
-        `ridge`.
+        Settings of the method. The default takes the switches `denoise`, `correct_platform` and `adapt`. AdRoit takes
+        `variability` (`"auto"`, `"mixtures"`, `"donors"` or `"bootstrap"`) and `ridge`, and CSCD takes
+        `min_detection_difference`.
     key_added
         Key of the result, so that several can sit on one object.
     mod
@@ -106,8 +109,18 @@ def deconvolve(
 
     `.obsm["proportions"]`
         Rows by cell types. A row sums to 1, or is NaN if it was left out or has no usable counts.
+    `.obs["proportions_fit"]`
+        How closely the reference's profiles reproduce each row before any platform correction, from 0 to 1.
+    `.obs["proportions_unexplained"]`
+        The share of each row's RNA that no reference type explains: a lower bound on that of a missing type.
     `.uns["proportions"]`
-        Method, parameters, the gene-matching report, labels and colours.
+        Method, parameters, the gene-matching report, labels, colours, and the `"lookalikes"` that these data cannot
+        tell apart.
+    `.varm["proportions_genes"]`, `"proportions_profiles"`, `"proportions_weights"`, `"proportions_factors"`
+        The model: matched genes, the reference's CPM, and each library's weights and platform factors. The default
+        method adds `"proportions_adapted"` and `"proportions_dispersions"`.
+
+    Intervals and calibration of an earlier fit under the same key are deleted.
 
     Examples
     --------
@@ -143,13 +156,21 @@ def deconvolve(
     matching = alignment.report | {"n_expressed": count_expressed(libraries)}
     logger.info(describe(matching))
 
-    proportions = np.full((target.adata.n_obs, len(profiles.types)), np.nan)
-    for library in libraries:
-        model = chosen.fit(library.problem)
-        proportions[library.index] = solve_rows(library.problem, model, to_fractions)
-    if n_failed := int(np.isnan(proportions[mask, 0]).sum()):
+    to_rna = np.ones(len(profiles.types)) if sizes is None else conversion(profiles, sizes, chosen.fractions, "rna")
+    models = {library.name: chosen.fit(library.problem) for library in libraries}
+    solutions = [
+        solve(library.problem, models[library.name], alignment.usable, to_fractions, to_rna) for library in libraries
+    ]
+    per_row = {
+        name: _in_row_order(target.adata.n_obs, libraries, [getattr(solution, name) for solution in solutions])
+        for name in ("proportions", "fit", "unexplained")
+    }
+    if n_failed := int(np.isnan(per_row["proportions"][mask, 0]).sum()):
         warn(f"{n_failed:,} of {mask.sum():,} rows have no counts in the genes used, so their proportions are NaN.")
 
+    column_genes = np.where(np.append(alignment.usable, False)[alignment.targets], alignment.targets, -1)
+    per_gene, model = model_entries(alignment.reference, column_genes, expression.var.index, models)
+    model |= {"to_rna": to_rna / to_fractions} | ({"varm": per_gene} if use_raw else {})
     params = {
         "reference_key": reference_key,
         "layer": layer,
@@ -160,17 +181,45 @@ def deconvolve(
     }
     record = {
         "method": method,
-        "params": without_none(params) | model.params,
+        "params": without_none(params) | models[libraries[0].name].params,
         "cell_types": profiles.types.to_numpy(dtype=object),
         "labels": profiles.labels,
         "colors": profiles.colors,
         "cell_sizes": sizes,
-        "matching": matching | {"n_used": len(model.genes)},
+        "matching": matching | {"n_used": int((per_gene["weights"] > 0).any(axis=1).sum())},
         "n_without_estimate": n_failed,
+        "lookalikes": _lookalikes(profiles.types, solutions),
+        "model": model,
     }
     target = target.for_writing(copy=copy)
-    write_result(target.adata, key_added, proportions, without_none(record))
+    write_result(target.adata, key_added, without_none(record), per_row, {} if use_raw else per_gene)
     return target.container if copy else None
+
+
+def _in_row_order(n_rows: int, libraries: list[Library], parts: list[np.ndarray]) -> np.ndarray:
+    if len(parts[0]) == n_rows:
+        return parts[0]
+    values = np.full((n_rows, *parts[0].shape[1:]), np.nan)
+    for library, part in zip(libraries, parts, strict=True):
+        values[library.index] = part
+    return values
+
+
+def _lookalikes(types: pd.Index, solutions: list[Solution]) -> pd.DataFrame:
+    """List the pairs that some library cannot separate, the closest first, and warn of them."""
+    errors = np.max([solution.split_errors for solution in solutions], axis=0)
+    first, second = np.nonzero(errors > LOOKALIKE_ERROR)
+    order = np.argsort(-errors[first, second], kind="stable")
+    first, second = first[order], second[order]
+    pairs = pd.DataFrame({"first": types[first], "second": types[second], "split_error": errors[first, second]})
+    if len(pairs):
+        named = "; ".join(f"{a!r} and {b!r}" for a, b in zip(pairs["first"][:4], pairs["second"][:4], strict=True))
+        more = f", and {len(pairs) - 4} more pairs" if len(pairs) > 4 else ""
+        warn(
+            f"These genes at this depth can hardly tell some look-alike types apart: {named}{more}. Trust the sum of "
+            "each pair rather than its split. The result's entry in .uns lists them under 'lookalikes'."
+        )
+    return pairs.set_axis(pairs.index.astype(str))
 
 
 def _choose_method(name: str, options: Mapping[str, Any]) -> Method:
