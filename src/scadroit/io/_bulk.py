@@ -75,6 +75,10 @@ def read_bulk(
         raise ValueError(f"genes_in={genes_in!r} is unknown. Choose 'rows' or 'columns'.")
     if missing not in {"refuse", "zero", "drop"}:
         raise ValueError(f"missing={missing!r} is unknown. Choose 'refuse', 'zero' or 'drop'.")
+    sep = "\t" if sep == r"\t" else sep  # as typed in a shell
+    for name, mark in {"sep": sep, "decimal": decimal, "thousands": thousands}.items():
+        if mark is not None and len(mark) != 1:
+            raise ValueError(f"{name}={mark!r} is no single character. Give one, or leave it out.")
     path = Path(path).expanduser()
     if not path.is_file():
         raise FileNotFoundError(f"There is no file {str(path)!r}. Check the path.")

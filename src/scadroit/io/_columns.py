@@ -11,9 +11,10 @@ from scadroit._data.labels import as_text, storable_names
 from scadroit._data.messages import listing, warn
 from scadroit.io._header import NUMBER, Header
 from scadroit.io._sheets import Sheet
-from scadroit.io._vocabulary import ANNOTATION, IDENTIFIER, SUMMARY_ROW, key, matches
+from scadroit.io._vocabulary import ANNOTATION, ANNOTATION_OR_SAMPLE, IDENTIFIER, SUMMARY_ROW, key, matches
 
 _MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "."]
+_SURE_SIGNS = ["chr", "chrom", "chromosome", "seqnames", "strand", "length", "pvalue"]
 _CELLS_SEEN = 200
 _MANY_ROWS = 50  # no sample has this many counts that all differ
 
@@ -45,7 +46,7 @@ def read_table(sheet: Sheet, header: Header) -> Table:
     for j in np.flatnonzero(filled & ~numeric):
         numeric[j] = _is_mostly_numbers(body[j])
     names_at = _column_of_names(body, keys, numeric, filled)
-    is_value = numeric & ~matches(ANNOTATION, keys)
+    is_value = numeric & ~_are_annotation(keys, numeric)
     is_value[: header.n_annotations] = is_value[names_at] = False
     if names_at > 0 and numeric[0] and (not keys[0] or IDENTIFIER.fullmatch(keys[0]) or _counts_rows(body[0])):
         is_value[0] = False
@@ -76,6 +77,14 @@ def read_table(sheet: Sheet, header: Header) -> Table:
     return Table(
         values[has_values], rows, pd.Index(names[is_value].tolist()), body.index[kept].to_numpy(), keys[names_at]
     )
+
+
+def _are_annotation(keys: list[str], numeric: np.ndarray) -> np.ndarray:
+    """Take a word such as `Start` or `GC` for annotation only if it stands beside other annotation."""
+    certain, doubtful = matches(ANNOTATION, keys), matches(ANNOTATION_OR_SAMPLE, keys)
+    is_sample = numeric & ~certain & ~doubtful
+    runs = np.cumsum(is_sample)  # neighbours with no sample between them share a number
+    return certain | (doubtful & np.isin(runs, runs[np.isin(keys, _SURE_SIGNS)]))
 
 
 def _text(column: pd.Series) -> pd.Series:

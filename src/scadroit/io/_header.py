@@ -45,8 +45,9 @@ def find_header(top: list[list[str]], file_name: str) -> Header:
     first, later = rows[start], [k for k in with_values if k > start]
 
     above = [k for k in rows if k < start and len(rows[k]) >= width - 1]
-    short = len(top[start]) == width - 1 and later
-    if short or (_is_heading(first[0]) and later and not any(_is_heading(rows[k][0]) and rows[k][0] for k in above)):
+    named_above = any(len(rows[k]) >= width and _is_heading(rows[k][0]) for k in above)
+    headed = _is_heading(first[0]) and not all(_is_heading(rows[k][0]) for k in later[:3])
+    if later and not named_above and (headed or len(top[start]) == width - 1):
         return Header(_completed(first, width), start + 1)  # samples are numbered
     if first[0] == STAR_FIRST_ROW and width == len(STAR_HEADER) and not above:
         return Header(STAR_HEADER, start)

@@ -51,6 +51,8 @@ def read_text(path: Path, *, sep: str | None, decimal: str | None, thousands: st
                 f"it is not {encoding.removesuffix('-sig').upper()} text. Save it as 'CSV UTF-8', or name its "
                 "encoding, such as encoding='cp1252' or encoding='utf-16'."
             ) from None
+        except LookupError:
+            raise ValueError(f"encoding={encoding!r} is unknown. Common ones are cp1252 and utf-16.") from None
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise ValueError(f"it is damaged or incomplete ({error}). Copy it again.") from None
         except (pd.errors.ParserError, csv.Error) as error:

@@ -5,18 +5,19 @@ import re
 import numpy as np
 import pandas as pd
 
-# These three are matched against the `key` of a name.
+# These four are matched against the `key` of a name.
 IDENTIFIER = re.compile(
     r"x|id|ids|index|row|rownames|unnamed0|name|names|idref|trackingid|targetid|hybridizationref"
     r"|(gene|feature|ensembl|entrez|ncbi|hgnc|hugo|mgi|symbol|sample|patient|subject|donor|barcode|spot)[a-z]*"
 )
 ANNOTATION = re.compile(
-    r"chr|chrom|chromosome(name)?|seqnames?|reference|strand|(gene|tx|chrom)?(start|end|stop)(position|bp)?"
-    r"|(gene|exon|exonic|transcript|eff|effective|feature)?(length|len|width)(bp|kb)?|gc(content|percent)?"
+    r"chr|chrom|chromosome(name)?|seqnames?|strand|(gene|tx|chrom)(start|end|stop)(bp)?|(start|end)position"
+    r"|(gene|exon|exonic|transcript|eff|effective|feature)?(length|len|width)(bp|kb)?|gc(content|percent)"
     r"|(gene|ensembl|entrez|ncbi|hgnc|tax)(gene)?id|entrez(gene)?|description|version"
-    r"|basemean|log2?(fc|foldchange)|lfcse|logcpm|aveexpr|stat|pval(ue)?|padj|adjpval|qvalue|fdr"
+    r"|basemean|log2?(fc|foldchange)|lfcse|logcpm|aveexpr|pval(ue)?|padj|adjpval|qvalue|fdr"
     r"|(row|grand)?(totals?|sums?|means?|average|median)"
 )
+ANNOTATION_OR_SAMPLE = re.compile(r"start|end|stop|reference|gc|stat")
 SAMPLE_IDENTIFIER = re.compile(r"(sample|patient|subject|donor|barcode|spot)[a-z]*")
 
 MEASURES = {
