@@ -28,6 +28,7 @@ _AROUND_SYMBOL = re.compile(
     r"|^(?:GRC[hm]\d+|hg\d\d|mm\d\d)_+"  # the genome, which Cell Ranger adds if there are two
 )
 _NOT_IN_R_NAMES = re.compile(r"[^A-Za-z0-9.]")
+_MANY_GENES = 1000
 _NO_NAME = ["", "-", "?", ".", "NA", "N/A", "NaN", "nan", "None", "<NA>"]
 
 
@@ -118,6 +119,8 @@ def identifiers(var: pd.DataFrame) -> pd.DataFrame:
     columns = {}
     for name, column in var.items():
         if isinstance(name, str) and (column.dtype.kind in "OU" or "entrez" in name.lower()):
+            if len(column) > _MANY_GENES and column.nunique() < 10:  # such as the genome, spared the work below
+                continue
             names = names_of(column)
             if (given := names[names != ""]).nunique() > len(given) / 2:
                 columns[name] = names.to_numpy(dtype=object)

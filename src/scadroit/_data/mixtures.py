@@ -12,6 +12,7 @@ from scadroit._core.rows import Rows
 from scadroit._data.alignment import MIN_GENES, Alignment
 from scadroit._data.containers import Target
 from scadroit._data.labels import encode
+from scadroit._data.messages import logger
 from scadroit._data.values import Expression, count_scales
 from scadroit._kernels.blocks import Block, column_sums
 from scadroit._kernels.survey import survey_rows
@@ -76,6 +77,8 @@ def open_libraries(
         filled = survey["total"] > 0
         if not filled.any():
             continue
+        if filled.sum() == 1:
+            logger.info("Library %r is a single mixture, so nothing is learned from variation between samples.", name)
         scales = count_scales(survey[filled], everything.n_columns)
         rows = replace(everything, index=libraries[name][filled], scales=scales)
         problem = Problem(

@@ -41,14 +41,15 @@ def transformation(survey: np.ndarray, n_genes: int, *, guess: bool, ran_log1p: 
     return None
 
 
-def _is_power_of_ten(values: np.ndarray) -> np.ndarray:
+def is_power_of_ten(values: np.ndarray) -> np.ndarray:
+    """Mask the totals that people normalise to, and the steps that they round to."""
     exponents = np.log10(values)
     return np.abs(exponents - np.rint(exponents)) < 1e-5
 
 
 def _are_scaled_counts(rows: np.ndarray) -> np.ndarray:
     """Mask rows of whole multiples of their smallest value, unless rounding to a few decimals explains that."""
-    rounded = _is_power_of_ten(rows["smallest"]) & (rows["total"] > 5 * rows["smallest"] * rows["positive"])
+    rounded = is_power_of_ten(rows["smallest"]) & (rows["total"] > 5 * rows["smallest"] * rows["positive"])
     return (rows["uneven"] == 0) & ~rounded
 
 
@@ -75,6 +76,6 @@ def _are_flat(rows: np.ndarray) -> np.ndarray:
 def _have_one_total(rows: np.ndarray) -> bool:
     """Recognise shares of a total. Quantile-normalised logs have one total too, but also one largest value."""
     totals, largest = rows["total"], rows["largest"]
-    if _is_power_of_ten(totals).all():
+    if is_power_of_ten(totals).all():
         return True
     return bool(np.ptp(totals) < 1e-5 * totals.max() and np.ptp(largest) > 0.01 * largest.max())

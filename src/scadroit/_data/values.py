@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,8 +15,8 @@ from scadroit._core.rows import Rows
 from scadroit._data.containers import in_memory
 from scadroit._data.messages import MissingError, choices
 from scadroit._data.sources import open_source
-from scadroit._data.transforms import transformation
-from scadroit._kernels.survey import SCALED_ONE, survey_rows
+from scadroit._data.transforms import is_power_of_ten, transformation
+from scadroit._kernels.survey import survey_rows
 
 _PREVIEW_ROWS = 200
 _DEEP = 1e6  # the depth assumed for a normalised row that does not show its own
@@ -53,6 +54,9 @@ class Expression:
         matrix = self._matrix(self.layer, use_raw=self.use_raw)
         if matrix is None:
             raise ValueError(f".X is empty. {self._remedy()}")
+        if matrix.dtype.kind == "O":  # as from a DataFrame whose columns differ in type
+            with suppress(TypeError, ValueError):
+                matrix = matrix.astype(np.float32)
         if matrix.dtype.kind not in "fiub":
             raise ValueError(
                 f"{self._name} holds {matrix.dtype} values, not numbers. Move annotation such as gene names out of it."
@@ -121,19 +125,21 @@ class Expression:
 
 
 def _is_normalized(survey: np.ndarray) -> np.ndarray:
-    # Counts with a few fractions, from reads shared among genes, are still counts. CPM may be whole by chance.
-    multiplied = (survey["smallest"] >= SCALED_ONE) & (survey["uneven"] == 0)
-    return (survey["fractional"] > survey["positive"] / 2) | multiplied
+    # Counts with a few fractions, from reads shared among genes, are still counts.
+    return survey["fractional"] > survey["positive"] / 2
 
 
 def count_scales(survey: np.ndarray, n_genes: int) -> np.ndarray:
     """Give the factor that brings each row to the scale of counts, whatever a normalised table was scaled to."""
     scales = np.ones(len(survey))
-    normalized = _is_normalized(survey)
-    rows = survey[normalized]
     # The smallest value stands for one count where all are multiples of it, or where some genes went undetected.
-    shows_depth = (rows["uneven"] == 0) | (rows["positive"] < 0.95 * n_genes)
-    depths = np.where(shows_depth, np.minimum(rows["total"] / rows["smallest"], 10 * _DEEP), _DEEP)
+    shows_depth = (survey["uneven"] == 0) | (survey["positive"] < 0.95 * n_genes)
+    # The CPM of a spot with a few counts may all be whole numbers.
+    normalized = shows_depth & (survey["smallest"] > 1) & (survey["total"] >= 100)
+    normalized[normalized] = is_power_of_ten(survey["total"][normalized])
+    normalized |= _is_normalized(survey)
+    rows = survey[normalized]
+    depths = np.where(shows_depth[normalized], np.minimum(rows["total"] / rows["smallest"], 10 * _DEEP), _DEEP)
     scales[normalized] = depths / rows["total"]
     return scales
 

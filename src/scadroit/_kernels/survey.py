@@ -12,7 +12,7 @@ ROW_SURVEY = np.dtype(
         ("negative", np.int32),
         ("fractional", np.int32),
         ("unordered", np.int32),  # entries out of column order, which may hide a repeated column
-        # The rest is filled only for rows that may be no plain counts.
+        # The rest is filled only for rows that may be no plain counts: those with fractions, or without a 1.
         ("smallest", np.float32),
         ("second", np.float32),  # the next larger value; infinite if all are the same
         ("largest", np.float32),
@@ -21,8 +21,6 @@ ROW_SURVEY = np.dtype(
         ("tail", np.float32),  # the same with each value weighted by its size, which ignores the small ones
     ]
 )
-SCALED_ONE = 20
-"""A row of whole numbers that starts here was probably multiplied by something."""
 
 
 def survey_rows(block: Block) -> np.ndarray:
@@ -36,19 +34,20 @@ def survey_rows(block: Block) -> np.ndarray:
 def _survey(block: Block, records: np.ndarray) -> None:
     for i in range(len(records)):
         values, columns = block.data[block.starts[i] : block.ends[i]], block.indices[block.starts[i] : block.ends[i]]
-        total, positive, negative, fractional, unordered = 0.0, 0, 0, 0, 0
+        total, positive, negative, fractional, ones, unordered = 0.0, 0, 0, 0, 0, 0
         for p in range(len(values)):
             total += values[p]
             positive += values[p] > 0
             negative += values[p] < 0
             fractional += values[p] != np.floor(values[p])
+            ones += values[p] == 1
         following = columns[1:]
         for p in range(len(following)):
             unordered += following[p] <= columns[p]
         record = records[i]
         record["total"], record["positive"], record["negative"] = total, positive, negative
         record["fractional"], record["unordered"] = fractional, unordered
-        if fractional or (positive and total >= SCALED_ONE * positive):
+        if fractional or (positive and not ones):
             smallest, largest, squares, cubes = np.inf, 0.0, 0.0, 0.0
             for p in range(len(values)):
                 value = np.float64(values[p])

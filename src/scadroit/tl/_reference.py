@@ -122,6 +122,8 @@ def adroit_reference(
     unit = unit or reference_unit(survey, statistics.n_cells)
     types = storable_names(cells.labels)
     _report(types, cells.labels, statistics.n_cells, unit)
+    if statistics.n_donors == 1:
+        logger.info("With one donor, variation between donors is unknown, and Bisque and CSCD do not apply.")
     params = {"groupby": groupby, "sample_key": sample_key, "layer": layer, "use_raw": use_raw}
     reference = Reference(
         **vars(statistics),
