@@ -1,0 +1,226 @@
+import re
+import signal
+import subprocess
+import sys
+from html.parser import HTMLParser
+
+import anndata as ad
+import mudata
+import numpy as np
+import pandas as pd
+import pytest
+import toy
+from click.testing import CliRunner
+from spaceranger import write_run
+
+import scadroit as sa
+from scadroit._methods import METHODS
+from scadroit.cli import main
+from scadroit.cli._inputs import open_store
+
+
+def run(command):
+    return CliRunner().invoke(main, command, catch_exceptions=False)
+
+
+def succeed(command):
+    result = run(command)
+    assert result.exit_code == 0, result.output
+    return result
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch, cells, bulk):
+    monkeypatch.chdir(tmp_path)
+    toy.cells().write_h5ad("cells.h5ad")
+    sa.get.reference(cells).write_h5ad("ref.h5ad")
+    bulk.to_df().T.to_csv("bulk.csv")
+
+
+def proportions():
+    return pd.read_csv("out/proportions.csv", index_col=0)
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.links, self.text = set(), [], []
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+        self.links += [value for name, value in attrs if name in {"src", "href"}]
+
+    def handle_data(self, data):
+        self.text.append(data)
+
+
+@pytest.mark.parametrize("mixtures", ["bulk.csv", "bulk.h5ad", "bulk.zarr", "bulk.h5mu --mod bulk", "run"])
+def test_every_input_gives_the_result_of_python(mixtures, cells, bulk, tmp_path):
+    bulk.write_h5ad("bulk.h5ad")
+    bulk.write_zarr("bulk.zarr")
+    mudata.MuData({"other": toy.cells(), "bulk": bulk.copy()}).write_h5mu("bulk.h5mu")
+    positions = write_run(tmp_path / "run", bulk, "hd")
+    succeed("reference cells.h5ad --groupby cell_type --donors donor --out new.h5ad")
+    succeed(f"deconvolve {mixtures} --reference new.h5ad --out out")
+    if mixtures == "run":
+        bulk.obsm["spatial"] = positions
+    sa.tl.deconvolve(bulk, cells)
+    pd.testing.assert_frame_equal(proportions(), bulk.obsm["proportions"], check_names=False, atol=1e-6)
+    page = Page(tmp_path / "out" / "report.html")
+    assert {"Gene matching", "Parameters", "Composition"} <= set(page.text)
+    assert ("Maps" in page.text) == (mixtures == "run")
+    assert "img" in page.tags
+    assert all(link.startswith(("#", "data:image/png")) for link in page.links)
+
+
+def test_options_reach_the_fit(cells, bulk, tmp_path):
+    bulk.layers["counts"], bulk.X = bulk.X, np.log1p(bulk.X)
+    bulk.obs["batch"], bulk.obs["keep"] = np.resize(["a", "b"], 12), np.arange(12) > 0
+    bulk.write_h5ad("bulk.h5ad")
+    (tmp_path / "sizes.csv").write_text("type,size\nA,1\nB,3\n")
+    (tmp_path / "genes.txt").write_text("\n".join(bulk.var_names[:80]))
+    succeed(
+        "deconvolve bulk.h5ad -r ref.h5ad -o out --method adroit --option ridge=0.1 --layer counts --cell-types B,A "
+        "--cell-sizes sizes.csv --genes genes.txt --library-key batch --mask-obs keep --threads 1"
+    )
+    options = {"cell_types": ["B", "A"], "cell_sizes": {"A": 1, "B": 3}, "genes": bulk.var_names[:80]}
+    options |= {"layer": "counts", "library_key": "batch", "mask_obs": "keep", "options": {"ridge": 0.1}}
+    sa.tl.deconvolve(bulk, cells, method="adroit", **options)
+    pd.testing.assert_frame_equal(proportions(), bulk.obsm["proportions"], check_names=False, atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["h5ad", "zarr"])
+def test_stores_stay_on_disk_with_their_layers_and_raw(kind, cells, tmp_path):
+    logged = toy.cells()
+    logged.raw, logged.layers["counts"], logged.X = logged.copy(), logged.X.toarray(), logged.X.log1p()
+    getattr(logged, f"write_{kind}")(f"logged.{kind}")
+    with open_store(tmp_path / f"logged.{kind}") as opened:
+        assert isinstance(opened.X, ad.abc.CSRDataset)
+        assert isinstance(opened.raw.X, ad.abc.CSRDataset)
+        assert not isinstance(opened.layers["counts"], np.ndarray)
+    command = f"reference logged.{kind} --groupby cell_type --out new.h5ad"
+    assert run(command).stderr.endswith("add --layer counts. Or use --use-raw.\n")
+    for flag in ("--layer counts", "--use-raw"):
+        succeed(f"{command} {flag}")
+        np.testing.assert_allclose(ad.read_h5ad("new.h5ad").varm["adroit_mean"], cells.varm["adroit_mean"])
+
+
+def test_labels_in_the_global_obs_of_an_h5mu(cells):
+    unlabelled = toy.cells()
+    unlabelled.obs = unlabelled.obs[[]]
+    mdata = mudata.MuData({"protein": unlabelled[::-1, :5].copy(), "rna": unlabelled})
+    mdata.obs["cluster"] = cells.obs["cell_type"]
+    mdata.write_h5mu("cells.h5mu")
+    succeed("reference cells.h5mu --groupby cluster --mod rna --out new.h5ad")
+    np.testing.assert_allclose(ad.read_h5ad("new.h5ad").varm["adroit_mean"], cells.varm["adroit_mean"])
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("reference cells.h5ad --groupby celltype -o out", "--groupby celltype is no column.*'cell_type'"),
+        ("reference bulk.csv --groupby cell_type -o out", "no h5ad, h5mu or zarr"),
+        ("reference cut.h5ad --groupby cell_type -o out", "incomplete"),
+        ("reference cells.h5ad --groupby cell_type -o ./cells.h5ad", "overwrite the input"),
+        ("reference cells.h5ad --groupby cell_type -o link.h5ad", "overwrite the input"),
+        ("reference cells.h5ad --groupby cell_type -o bulk.h5ad", "holds cells or samples"),
+        ("reference cells.h5ad --groupby cell_type -o bulk.csv/ref.h5ad", "cannot be written"),
+        ("deconvolve proportions.csv -r ref.h5ad -o .", "overwrite the input"),
+        ("deconvolve bulk.zarr -r ref.h5ad -o bulk.zarr/X", "overwrite the input"),
+        ("deconvolve bulk.csv -r cells.h5ad -o out", "No reference.*'scadroit reference CELLS"),
+        ("deconvolve bulk.csv -r bulk.csv -o out", "Make a reference with 'scadroit reference'"),
+        ("deconvolve bulk.csv -r ref.h5ad -o out --method best", "--method best is unknown"),
+        ("deconvolve bulk.csv -r ref.h5ad -o out --cell-types A,Z", "--cell-types names unknown cell types: 'Z'"),
+        ("deconvolve bulk.csv -r ref.h5ad -o out --genes-in columns", "transposed.*--genes-in rows"),
+        ("deconvolve bulk.csv -r ref.h5ad -o out --encoding utf-16", "--encoding cp1252"),
+        ("deconvolve . -r ref.h5ad -o out", "Space Ranger"),
+    ],
+)
+def test_errors_are_one_line_and_touch_nothing(command, message, bulk, tmp_path):
+    bulk.write_h5ad("bulk.h5ad")
+    bulk.write_zarr("bulk.zarr")
+    (tmp_path / "link.h5ad").symlink_to("cells.h5ad")
+    (tmp_path / "cut.h5ad").write_bytes((tmp_path / "cells.h5ad").read_bytes()[:9000])
+    (tmp_path / "proportions.csv").write_bytes((tmp_path / "bulk.csv").read_bytes())
+
+    def contents():
+        return {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")}
+
+    before, result = contents(), run(command)
+    assert result.exit_code != 0
+    assert re.fullmatch(f"Error: .*{message}.*\n", result.stderr)
+    assert not re.search(r"\w=|scadroit\.", result.stderr)
+    assert contents() == before
+
+
+def test_labels_stay_text(bulk, tmp_path):
+    labels = ["<script>alert(1)</script>", "=SUM(A1)", "γδ T, $x^$ {{7*7}}"]
+    cells = toy.cells(toy.profiles(labels))
+    cells.write_h5ad("cells.h5ad")
+    bulk.obs_names = ["@cmd", "<b>bold", "-1", *bulk.obs_names[3:]]
+    bulk.write_h5ad("bulk.h5ad")
+    succeed("reference cells.h5ad --groupby cell_type --out ref.h5ad")
+    succeed("deconvolve bulk.h5ad -r ref.h5ad -o out")
+    assert list(proportions()) == [labels[0], "'=SUM(A1)", labels[2]]
+    assert list(proportions().index[:3]) == ["'@cmd", "<b>bold", "-1"]
+    page = Page(tmp_path / "out" / "report.html")
+    assert {*labels, "<b>bold"} <= set(page.text)
+    assert not page.tags & {"script", "b"}
+    assert "img" in page.tags
+
+
+def test_warnings_reach_the_terminal_and_the_report(bulk, tmp_path):
+    bulk.X[0] = 0
+    bulk.obsm["spatial"] = np.zeros((12, 1))
+    bulk.write_h5ad("bulk.h5ad")
+    said = succeed("deconvolve bulk.h5ad -r ref.h5ad -o out").stderr
+    for place in (said, "".join(Page(tmp_path / "out" / "report.html").text)):
+        assert "1 of 12 rows have no counts" in place
+        assert "has no figure" in place
+    assert proportions().iloc[0].isna().all()
+
+
+KILLED_WHILE_WRITING = """
+import os, sys
+from pathlib import Path
+from scadroit.cli._outputs import write_all
+from scadroit.cli._speech import speaking
+from scadroit.cli import main
+
+def half(path):
+    path.write_text("half")
+    os.kill(os.getpid(), int(sys.argv[1]))
+
+with main.make_context("scadroit", ["demo"]), speaking():
+    write_all({Path("out/proportions.csv"): lambda path: path.write_text("new"), Path("out/report.html"): half})
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+@pytest.mark.parametrize("name", ["SIGKILL", "SIGTERM"])
+def test_a_kill_leaves_the_old_outputs_whole(name, tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / "proportions.csv").write_text("old")
+    number = getattr(signal, name)
+    killed = subprocess.run([sys.executable, "-c", KILLED_WHILE_WRITING, str(number.value)], check=False)
+    assert killed.returncode in {-number, 128 + number}
+    left = {path.name: path.read_text() for path in (tmp_path / "out").iterdir()}
+    assert {name: text for name, text in left.items() if not name.endswith(".part")} == {"proportions.csv": "old"}
+    assert name == "SIGKILL" or len(left) == 1
+
+
+def test_help_imports_no_science_and_lists_every_method():
+    command = [sys.executable, "-X", "importtime", "-m", "scadroit", "deconvolve", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert not re.search(r"\| +(numpy|pandas|anndata|numba|matplotlib)$", result.stderr, re.MULTILINE)
+    assert all(method in result.stdout for method in METHODS)
+
+
+def test_demo(tmp_path):
+    said = succeed("demo --out out").stdout
+    estimate = pd.read_csv("out/bulk_proportions.csv", index_col=0)
+    error = (estimate - sa.datasets.pancreas_bulk().obsm["truth"]).abs().mean(axis=None)
+    assert f"bulk samples: mean absolute error {error:.3f}" in said
+    assert error < 0.03
+    assert (tmp_path / "out" / "pie_map.png").read_bytes().startswith(b"\x89PNG")
