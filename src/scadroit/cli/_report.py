@@ -71,7 +71,7 @@ def _composition(run: Run) -> Section:
             f"{len(table) - len(fitted):,} more have no estimate: they were left out, or have no usable counts."
         )
     summary = fitted.agg(["mean", "min", "median", "max"]).T.sort_values("mean", ascending=False)
-    bars = {} if _is_spatial(run) else figure(run, "Composition", pl.composition)
+    bars = {} if _is_spatial(run) else figure(run, "Cell types of the samples", pl.composition)
     return Section("Composition", text, bars, [percentages(summary.rename_axis("cell type"))])
 
 
