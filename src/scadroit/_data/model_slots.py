@@ -103,6 +103,11 @@ class FittedMixtures:
         """A number for each column, shared by repeats of a gene, and -1 where it was not usable."""
         return np.asarray(loaded(self.per_gene["genes"]))[:, 0]
 
+    @property
+    def weights(self) -> np.ndarray:
+        """Columns by libraries; zero where a gene was not fitted."""
+        return np.asarray(loaded(self.per_gene["weights"]))
+
     def take(self, mask: np.ndarray) -> FittedMixtures:
         """Keep some of the rows."""
         return replace(
@@ -112,7 +117,7 @@ class FittedMixtures:
     def libraries(self) -> Iterator[tuple[np.ndarray, Rows, CountModel]]:
         """Give each library's positions among `rows`, its counts of the genes in use, and its model."""
         record, n_types = self.record, self.rna.shape[1]
-        weights, dispersions = (np.asarray(loaded(self.per_gene[name])) for name in ("weights", "dispersions"))
+        weights, dispersions = self.weights, np.asarray(loaded(self.per_gene["dispersions"]))
         adapted, codes = sparse.csr_array(loaded(self.per_gene["adapted"])), self._library_codes()
         for code in np.unique(codes):
             columns = np.flatnonzero(weights[:, code] > 0)

@@ -32,7 +32,7 @@ class RowModel(NamedTuple):
 
 
 @inlined
-def dot(matrix: np.ndarray, row: int, vector: np.ndarray, n: int) -> float:
+def dot(matrix: np.ndarray, row: int, vector: np.ndarray, n: int) -> np.float32:
     """Multiply the first `n` entries of a matrix's row and of a vector."""
     total = np.float32(0)
     for j in range(n):
@@ -135,7 +135,7 @@ def fill_hessian(
 @inlined
 def _advance(
     counts: np.ndarray, curvatures: np.ndarray, means: np.ndarray, target_means: np.ndarray, n: int
-) -> tuple[float, float]:
+) -> tuple[np.float32, np.float32]:
     """Move the means to their target, or less far if that would take away most of what explains a count.
 
     Returns the part of the way that is left, and the squared length of the whole way.

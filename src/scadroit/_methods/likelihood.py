@@ -112,8 +112,8 @@ def _row_model(problem: Problem, shares: np.ndarray, dispersions: np.ndarray, co
     linear, quadratic = 1 + dispersions * typical_share * counts_per_cell, np.full(len(dispersions), PROFILE_CV**2)
     if not problem.deep:
         linear, quadratic = linear + quadratic * typical_share * problem.depth / 2, 0 * quadratic
-    arrays = (np.ascontiguousarray(values, np.float32) for values in (shares, linear, quadratic))
-    return RowModel(*arrays, _rarity_costs(cohort), PSEUDOCOUNT, problem.deep)  # type: ignore[call-arg]
+    shares, linear, quadratic = (np.ascontiguousarray(values, np.float32) for values in (shares, linear, quadratic))
+    return RowModel(shares, linear, quadratic, _rarity_costs(cohort), PSEUDOCOUNT, problem.deep)
 
 
 def _rarity_costs(cohort: np.ndarray) -> np.ndarray:

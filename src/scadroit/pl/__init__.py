@@ -3,6 +3,7 @@
 from scadroit.pl._association import association
 from scadroit.pl._composition import composition
 from scadroit.pl._cross_validation import cross_validation
+from scadroit.pl._fit import fit
 from scadroit.pl._jitter import jitter
 from scadroit.pl._pie import spatial_pie
 from scadroit.pl._reference import reference
@@ -13,6 +14,7 @@ __all__ = [
     "association",
     "composition",
     "cross_validation",
+    "fit",
     "jitter",
     "reference",
     "roc",

@@ -1,9 +1,21 @@
-"""Tools: build a reference, deconvolve mixtures with it, compare methods, and test for associations."""
+"""Tools: build a reference, deconvolve mixtures with it, and work with the result."""
 
 from scadroit._core.model import NotApplicableError
 from scadroit.tl._associate import associate
+from scadroit.tl._calibrate import calibrate
 from scadroit.tl._cross_validate import cross_validate
 from scadroit.tl._deconvolve import deconvolve
+from scadroit.tl._intervals import intervals
 from scadroit.tl._reference import adroit_reference
+from scadroit.tl._type_expression import type_expression
 
-__all__ = ["NotApplicableError", "adroit_reference", "associate", "cross_validate", "deconvolve"]
+__all__ = [
+    "NotApplicableError",
+    "adroit_reference",
+    "associate",
+    "calibrate",
+    "cross_validate",
+    "deconvolve",
+    "intervals",
+    "type_expression",
+]

@@ -1,0 +1,98 @@
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+
+from scadroit._core.calibration import learn_scales
+from scadroit._data.containers import Container, prepare_to_write
+from scadroit._data.known import read_known
+from scadroit._data.messages import MissingError
+from scadroit._data.result_slots import (
+    DEFAULT_KEY,
+    INTERVAL_TABLES,
+    clear_tables,
+    editable_record,
+    read_result,
+    write_table,
+)
+
+
+def calibrate(
+    data: Container,
+    known: pd.DataFrame,
+    *,
+    groups: Mapping[str, Sequence[str]] | None = None,
+    key: str = DEFAULT_KEY,
+    mod: str | None = None,
+    copy: bool = False,
+) -> Container | None:
+    """Correct a whole cohort from a few samples of measured composition.
+
+    Across platforms, most of the error is one scale factor for each type. These factors are learned, shrunk towards
+    1, and applied to every row. Calibrating again starts from the uncalibrated fit.
+
+    Parameters
+    ----------
+    data
+        An object that :func:`deconvolve` has written to.
+    known
+        Measured compositions, such as from flow cytometry, indexed by sample name and with a column for each measured
+        type. Only the ratios within a row are used, so fractions, percentages and counts all work, and some types may
+        be missing or NaN. A single column must hold fractions of all cells.
+    groups
+        Types that were measured together as one column, as in `{"T cells": ["CD4 T", "CD8 T"]}`. They share a factor.
+    key
+        Key of the result.
+    mod
+        Modality of a MuData, or table of a SpatialData.
+    copy
+        Return a copy, and leave `data` unchanged.
+
+    Returns
+    -------
+    `None`, or the copy. With the default key, these slots are written:
+
+    `.obsm["proportions"]`
+        The corrected proportions.
+    `.obsm["proportions_uncalibrated"]`
+        Those of the fit.
+    `.uns["proportions"]["calibration"]`
+        The factors, their uncertainty, and the names of the known samples.
+
+    Intervals are deleted. Run :func:`intervals` again to get those of the corrected proportions.
+
+    Examples
+    --------
+    >>> import scadroit as sa
+    >>> cells, bulk = sa.datasets.pancreas_cells(), sa.datasets.pancreas_bulk()
+    >>> sa.tl.adroit_reference(cells, groupby="cell_type", sample_key="donor")
+    >>> sa.tl.deconvolve(bulk, cells)
+    >>> before = sa.metrics.evaluate(bulk)["rmse"]
+    >>> sa.tl.calibrate(bulk, bulk.obsm["truth"].iloc[:3])
+    >>> bool(sa.metrics.evaluate(bulk)["rmse"] < before)
+    True
+    """
+    result = read_result(data, key, mod)
+    if "model" not in result.record:
+        raise MissingError(
+            f"The model behind .obsm[{key!r}] is no longer on this object, as happens in anndata.concat. Run "
+            "scadroit.tl.deconvolve again, or calibrate before joining."
+        )
+    if not copy:
+        prepare_to_write(result.target.adata)
+    rows, values, members = read_known(result, known, groups or {})
+    uncalibrated, types = result.uncalibrated.to_numpy(copy=True), result.proportions.columns
+    factors, variances = learn_scales(uncalibrated[rows], values, members)
+    corrected = uncalibrated * factors
+    corrected /= corrected.sum(axis=1, keepdims=True)
+
+    target = result.target.for_writing(copy=copy)
+    write_table(target.adata, f"{key}_uncalibrated", uncalibrated, types)
+    write_table(target.adata, key, corrected, types)
+    clear_tables(target.adata, key, INTERVAL_TABLES)
+    record = editable_record(target.adata, key)
+    record.pop("intervals", None)
+    samples = result.proportions.index[rows].to_numpy(dtype=object)
+    record["calibration"] = {"factors": factors, "scale_variances": variances, "samples": samples}
+    return target.container if copy else None
