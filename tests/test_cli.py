@@ -37,8 +37,8 @@ def files(tmp_path, monkeypatch, cells, bulk):
     bulk.to_df().T.to_csv("bulk.csv")
 
 
-def proportions():
-    return pd.read_csv("out/proportions.csv", index_col=0)
+def proportions(name="proportions"):
+    return pd.read_csv(f"out/{name}.csv", index_col=0)
 
 
 class Page(HTMLParser):
@@ -67,11 +67,37 @@ def test_every_input_gives_the_result_of_python(mixtures, cells, bulk, tmp_path)
         bulk.obsm["spatial"] = positions
     sa.tl.deconvolve(bulk, cells)
     pd.testing.assert_frame_equal(proportions(), bulk.obsm["proportions"], check_names=False, atol=1e-6)
+    sa.tl.intervals(bulk)
+    for name in ("proportions_lower", "proportions_upper"):
+        pd.testing.assert_frame_equal(proportions(name), bulk.obsm[name], check_names=False, atol=1e-5)
+    for name, values in proportions("fit").items():
+        np.testing.assert_allclose(values, bulk.obs[f"proportions_{name}"], atol=1e-5)
     page = Page(tmp_path / "out" / "report.html")
-    assert {"Gene matching", "Parameters", "Composition"} <= set(page.text)
+    assert {"Gene matching", "Parameters", "Composition", "Intervals", "Fit", "Look-alike types"} <= set(page.text)
     assert ("Maps" in page.text) == (mixtures == "run")
     assert "img" in page.tags
     assert all(link.startswith(("#", "data:image/png")) for link in page.links)
+
+
+@pytest.mark.parametrize("option", ["--method nnls", "--no-intervals"])
+def test_a_run_without_intervals_leaves_none_of_an_earlier_one(option, tmp_path):
+    succeed("deconvolve bulk.csv -r ref.h5ad -o out")
+    lower, estimate, upper = (proportions(f"proportions{end}").iloc[0, 0] for end in ("_lower", "", "_upper"))
+    assert f"{estimate:.1%} ({lower:.1%} to {upper:.1%})" in Page(tmp_path / "out" / "report.html").text
+    succeed(f"deconvolve bulk.csv -r ref.h5ad -o out {option}")
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {"proportions.csv", "fit.csv", "report.html"}
+    assert "Intervals" not in Page(tmp_path / "out" / "report.html").text
+
+
+def test_the_report_names_lookalikes_by_their_labels(tmp_path):
+    cells = toy.cells()
+    cells.obs["cell_type"] = cells.obs["cell_type"].astype(str)
+    cells.obs.loc[(cells.obs["cell_type"] == "A") & (np.arange(cells.n_obs) % 2 == 0), "cell_type"] = "A/twin"
+    cells.write_h5ad("cells.h5ad")
+    succeed("reference cells.h5ad --groupby cell_type --out ref.h5ad")
+    assert ".uns" not in succeed("deconvolve bulk.csv -r ref.h5ad -o out").stderr
+    text = [part for part in Page(tmp_path / "out" / "report.html").text if part.strip()]
+    assert text[text.index("A and A/twin") + 1] == f"{proportions()[['A', 'A/twin']].sum(axis=1).mean():.1%}"
 
 
 def test_options_reach_the_fit(cells, bulk, tmp_path):

@@ -1,6 +1,7 @@
 """The commands and their options. Each option is stored under the name of the Python argument that it sets."""
 
 import csv
+import pkgutil
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,8 @@ from scadroit.cli._speech import speaking
 _INPUT = click.Path(exists=True, path_type=Path)
 _INPUT_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _OUT_FOLDER = click.Path(file_okay=False, path_type=Path)
+# Listed, not imported, as the methods load numba.
+_METHODS = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parents[1] / "_methods")])]
 
 
 def _comma_separated(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> list[str] | None:
@@ -84,8 +87,8 @@ def reference(cells: Path, out: Path, **arguments: Any) -> None:
 @main.command()
 @click.argument("mixtures", type=_INPUT)
 @click.option("--reference", "-r", required=True, type=_INPUT, help="A file written by 'scadroit reference'.")
-@click.option("--out", "-o", required=True, type=_OUT_FOLDER, help="Folder for proportions.csv and report.html.")
-@click.option("--method", metavar="NAME", help="likelihood (the default), adroit, cscd, bisque or nnls.")
+@click.option("--out", "-o", required=True, type=_OUT_FOLDER, help="Folder for the tables and report.html.")
+@click.option("--method", metavar="NAME", help=f"One of {', '.join(_METHODS)}. By default, likelihood.")
 @click.option(
     "--option", "options", multiple=True, callback=_settings, metavar="NAME=VALUE", help="A setting of the method."
 )
@@ -95,6 +98,7 @@ def reference(cells: Path, out: Path, **arguments: Any) -> None:
     "--cell-types", multiple=True, callback=_comma_separated, metavar="A,B,...", help="Types to fit. By default, all."
 )
 @click.option("--genes", type=_INPUT_FILE, help="Genes to fit, one a line, in place of the method's choice.")
+@click.option("--no-intervals", is_flag=True, help="Skip the 95% intervals that the default method gives.")
 @click.option("--library-key", metavar="COLUMN", help="Column of obs that names slides or batches, to fit each apart.")
 @_layer
 @_use_raw

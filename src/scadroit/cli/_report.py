@@ -5,6 +5,7 @@ from __future__ import annotations
 from base64 import b64encode
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from importlib import resources
 from typing import Any
 
@@ -16,12 +17,13 @@ import scadroit
 from scadroit import pl
 from scadroit._data.alignment import describe
 from scadroit._data.messages import warn
-from scadroit._data.result_slots import Result
+from scadroit._data.result_slots import INTERVAL_TABLES, Result
 from scadroit._data.slides import slide_column
 from scadroit.cli._figures import as_png
 
 _MAX_ROWS = 200
 _MAX_PANELS = 24
+_N_WORST = 10
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,24 @@ class Run:
     result: Result
     settings: dict[str, Any]
     warnings: list[str]
+
+    @cached_property
+    def proportions(self) -> pd.DataFrame:
+        """The estimates, under the user's own labels."""
+        return self.result.proportions.rename(columns=self.result.labels)
+
+    @cached_property
+    def bounds(self) -> list[pd.DataFrame]:
+        """The lower and the upper ends of the intervals, or nothing."""
+        result = self.result
+        names = INTERVAL_TABLES if "intervals" in result.record else ()
+        return [result.target.adata.obsm[f"{result.key}_{name}"].rename(columns=result.labels) for name in names]
+
+    @cached_property
+    def fit(self) -> pd.DataFrame:
+        """Each row's goodness of fit and unexplained share."""
+        obs = self.result.target.adata.obs
+        return pd.DataFrame({name: obs[f"{self.result.key}_{name}"] for name in ("fit", "unexplained")})
 
 
 @dataclass(frozen=True)
@@ -61,8 +81,7 @@ def percentages(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _composition(run: Run) -> Section:
-    result = run.result
-    table = result.proportions.rename(columns=result.labels)
+    result, table = run.result, run.proportions
     fitted = table.dropna()
     kind = "RNA" if result.record["params"]["fractions"] == "rna" else "cells"
     text = [f"Shares of {kind} in {len(fitted):,} samples or spots, relative to the {table.shape[1]} reference types."]
@@ -70,6 +89,8 @@ def _composition(run: Run) -> Section:
         text.append(
             f"{len(table) - len(fitted):,} more have no estimate: they were left out, or have no usable counts."
         )
+    if run.bounds and not _is_spatial(run):
+        text.append("A line at the top of a segment is its interval, measured from the segment's base.")
     summary = fitted.agg(["mean", "min", "median", "max"]).T.sort_values("mean", ascending=False)
     bars = {} if _is_spatial(run) else figure(run, "Cell types of the samples", pl.composition)
     return Section("Composition", text, bars, [percentages(summary.rename_axis("cell type"))])
@@ -95,10 +116,59 @@ def _maps(run: Run) -> Section | None:
 
 
 def _samples(run: Run) -> Section | None:
-    table = run.result.proportions.rename(columns=run.result.labels)
-    if len(table) > _MAX_ROWS or _is_spatial(run):
+    if len(run.proportions) > _MAX_ROWS or _is_spatial(run):
         return None
-    return Section("Samples", tables=[percentages(table.rename_axis("sample"))])
+    table, text = percentages(run.proportions), []
+    if run.bounds:
+        lower, upper = (bound.map("{:.1%}".format).to_numpy(object) for bound in run.bounds)
+        table = table.where(table == "", table.to_numpy(object) + " (" + lower + " to " + upper + ")")
+        text = ["Each estimate, with its interval."]
+    return Section("Samples", text, tables=[table.rename_axis("sample")])
+
+
+def _intervals(run: Run) -> Section | None:
+    if not run.bounds:
+        return None
+    lower, upper = run.bounds
+    text = [
+        f"The {run.result.record['intervals']['level']:.0%} intervals cover counting noise, the reference's sampling "
+        "and donors, and the platform effect. They assume that the reference lacks no type.",
+        "Much of this error is shared by all rows. It does not average out, and differences between rows are more "
+        "certain than the intervals suggest.",
+    ]
+    means = {"mean lower end": lower.mean(), "mean estimate": run.proportions.mean(), "mean upper end": upper.mean()}
+    table = pd.DataFrame(means).sort_values("mean estimate", ascending=False)
+    return Section("Intervals", text, tables=[percentages(table.rename_axis("cell type"))])
+
+
+def _fit(run: Run) -> Section:
+    fit, unexplained = run.fit["fit"], run.fit["unexplained"]
+    text = [
+        f"The median fit is {fit.median():.2f}, where 1 means that the reference's profiles reproduce a row exactly. "
+        f"The median share of RNA that no reference type explains is {unexplained.median():.1%}.",
+        "Another platform than the reference's worsens both in every row. Look for rows that stand out, and for "
+        "markers of one cell type among the genes in excess: the reference may lack that type.",
+    ]
+    worst = run.fit.dropna().nlargest(_N_WORST, "unexplained").rename_axis("rows with the most unexplained")
+    table = percentages(worst).assign(fit=worst["fit"].map("{:.2f}".format).to_numpy())
+    return Section("Fit", text, figure(run, "Genes in all rows together, against the reference", pl.fit), [table])
+
+
+def _lookalikes(run: Run) -> Section:
+    result = run.result
+    pairs, means = result.record["lookalikes"], result.proportions.mean()
+    if pairs.empty:
+        return Section("Look-alike types", ["None: these genes at this depth can tell every pair of types apart."])
+    text = [
+        "These genes at this depth can hardly tell these pairs apart. Trust the sum of each, not its split.",
+        "The error of the split is the standard error of one type's part, in a row that holds the two in equal parts.",
+    ]
+    first, second = pairs["first"], pairs["second"]
+    table = pd.DataFrame(
+        {"mean sum": means[first].to_numpy() + means[second].to_numpy(), "error of the split": pairs["split_error"]}
+    )
+    names = [f"{a} and {b}" for a, b in zip(result.labels[first], result.labels[second], strict=True)]
+    return Section("Look-alike types", text, tables=[percentages(table.set_axis(pd.Index(names, name="pair")))])
 
 
 def _genes(run: Run) -> Section:
@@ -113,7 +183,16 @@ def _parameters(run: Run) -> Section:
     return Section("Parameters", tables=[pd.Series(text, name="value").rename_axis("parameter").to_frame()])
 
 
-SECTIONS: list[Callable[[Run], Section | None]] = [_maps, _composition, _samples, _genes, _parameters]
+SECTIONS: list[Callable[[Run], Section | None]] = [
+    _maps,
+    _composition,
+    _samples,
+    _intervals,
+    _fit,
+    _lookalikes,
+    _genes,
+    _parameters,
+]
 
 
 def render(run: Run) -> str:

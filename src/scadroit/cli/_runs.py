@@ -16,10 +16,12 @@ from scadroit._data.formats import without_none
 from scadroit._data.messages import listing
 from scadroit._data.reference_slots import DEFAULT_KEY as REFERENCE_KEY
 from scadroit._data.reference_slots import has_own_reference
-from scadroit._data.result_slots import DEFAULT_KEY, read_result
+from scadroit._data.result_slots import DEFAULT_KEY, INTERVAL_TABLES, read_result
 from scadroit.cli._inputs import TABLE_OPTIONS, open_mixtures, open_store, read_cell_sizes, read_genes
-from scadroit.cli._outputs import check_outputs, write_all, write_csv
+from scadroit.cli._outputs import Writer, check_outputs, write_all, write_csv
 from scadroit.cli._report import Run, render
+
+_TABLES = ("proportions", "fit", *(f"proportions_{bound}" for bound in INTERVAL_TABLES))
 
 
 def build_reference(cells: Path, out: Path, arguments: dict[str, Any]) -> None:
@@ -55,12 +57,13 @@ def _holds_rows(path: Path) -> bool:
 
 
 def deconvolve_file(mixtures: Path, reference: Path, out: Path, arguments: dict[str, Any], warnings: list[str]) -> None:
-    """Fit the mixtures, and write the proportions and the report."""
+    """Fit the mixtures, and write the tables and the report."""
     arguments = without_none(arguments)
-    table, report = out / "proportions.csv", out / "report.html"
+    with_intervals = not arguments.pop("no_intervals") and arguments.get("method", "likelihood") == "likelihood"
+    tables, report = {name: out / f"{name}.csv" for name in _TABLES}, out / "report.html"
     inputs = {"mixtures": mixtures, "reference": reference}
     inputs |= {name: arguments[name] for name in ("genes", "cell_sizes") if name in arguments}
-    check_outputs([table, report], inputs.values())
+    check_outputs([*tables.values(), report], inputs.values())
     for name, read in {"genes": read_genes, "cell_sizes": read_cell_sizes}.items():
         if name in arguments:
             arguments[name] = read(arguments[name])
@@ -69,12 +72,20 @@ def deconvolve_file(mixtures: Path, reference: Path, out: Path, arguments: dict[
     with open_mixtures(mixtures, reading) as data:
         target = resolve(data, arguments.pop("mod", None), lambda member: not has_own_reference(member.adata))
         tl.deconvolve(data, reference, mod=target.mod, **arguments)
+        if with_intervals:
+            tl.intervals(data, mod=target.mod, n_jobs=arguments.get("n_jobs"))
         result = read_result(data, DEFAULT_KEY, target.mod)
         settings = {name: path.name for name, path in inputs.items()} | reading | {"mod": target.mod}
         settings |= {name: arguments.get(name) for name in ("mask_obs", "cell_types")}
-        page = render(Run(result, without_none(settings), warnings))
-    proportions = result.proportions.rename(columns=result.labels)
-    write_all({table: partial(write_csv, proportions), report: lambda path: path.write_text(page, encoding="utf-8")})
+        run = Run(result, without_none(settings), warnings)
+        page = render(run)
+    contents = [run.proportions, run.fit, *run.bounds]
+    writers: dict[Path, Writer] = {
+        path: partial(write_csv, table) for path, table in zip(tables.values(), contents, strict=False)
+    }
+    write_all(writers | {report: partial(Path.write_text, data=page, encoding="utf-8")})
+    for path in set(tables.values()) - set(writers):  # an earlier run's intervals would pass for these proportions'
+        path.unlink(missing_ok=True)
     click.echo(describe(result.record["matching"]))
-    click.echo(f"Estimated {proportions.notna().all(axis=1).sum():,} of {len(proportions):,} rows.")
-    click.echo(f"Wrote {table} and {report}")
+    click.echo(f"Estimated {run.proportions.notna().all(axis=1).sum():,} of {len(run.proportions):,} rows.")
+    click.echo("Wrote " + "\n      ".join(map(str, [*writers, report])))
