@@ -5,7 +5,7 @@ import toy
 
 import scadroit as sa
 
-each_method = pytest.mark.parametrize("method", ["adroit", "nnls"])
+each_method = pytest.mark.parametrize("method", ["likelihood", "adroit", "nnls"])
 
 
 def proportions(mixed, reference=None, **arguments):

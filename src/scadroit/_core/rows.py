@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -29,8 +28,8 @@ class Source(Protocol):
     def run(self, jobs: Sequence[tuple[np.ndarray, Task]], description: str) -> Iterable[Any]:
         """Run each task on its rows, and give the results in order."""
 
-    def fold(self, jobs: Sequence[tuple[np.ndarray, Task]], combine: Combine, description: str) -> Any:
-        """Run each task on its rows, and combine the results."""
+    def fold(self, jobs: Sequence[tuple[np.ndarray, Task]], combine: Combine | None, description: str) -> Any:
+        """Run each task on its rows, and combine the results, or else add them."""
 
     def keep(self, jobs: Sequence[tuple[np.ndarray, Task]], n_columns: int) -> Source:
         """Run tasks that return blocks, and hold those in memory as a new source."""
@@ -81,7 +80,7 @@ class Rows:
         self,
         function: Callable[..., Any],
         *per_row: np.ndarray,
-        combine: Combine = operator.add,
+        combine: Combine | None = None,
         groups: np.ndarray | None = None,
         description: str = "Summing",
     ) -> Any:

@@ -25,9 +25,9 @@ def progress_options(description: str) -> dict[str, Any]:
 
 
 def thread_map[T, R](
-    function: Callable[[T], R], items: Sequence[T], n_threads: int, description: str = "scadroit"
+    function: Callable[[T], R], items: Sequence[T], n_threads: int, description: str, *, ahead: int = 2
 ) -> Iterator[R]:
-    """Yield results in order. Few are under way at once, which bounds memory and lets Ctrl-C act quickly."""
+    """Yield results in order. Each thread is only `ahead` items ahead, which bounds memory and lets Ctrl-C act quickly."""
     if len(items) <= 1:
         yield from map(function, items)
         return
@@ -37,7 +37,7 @@ def thread_map[T, R](
     try:
         for item in tqdm(items, **progress_options(description)):
             pending.append(pool.submit(function, item))
-            if len(pending) > 2 * n_threads:
+            if len(pending) > ahead * n_threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

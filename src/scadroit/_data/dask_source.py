@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,12 +14,20 @@ from tqdm.dask import TqdmCallback
 
 from scadroit._core.rows import Combine, Task
 from scadroit._core.threads import progress_options
+from scadroit._data import sources
 from scadroit._data.sources import split_at_changes
-from scadroit._kernels.blocks import Block, as_block, take_rows
+from scadroit._kernels.blocks import Block, as_block, join_blocks, take_rows
+
+_MAX_KEPT_BLOCKS = 8
 
 
-def _work(task: Task, read: Callable[[Any, np.ndarray], Block], chunk: Any, rows: np.ndarray) -> Any:
-    return task(read(chunk, rows))
+def _work(task: Task, read: Callable[[Any, np.ndarray], Block], chunks: list[Any], rows: list[np.ndarray]) -> Any:
+    blocks = [read(chunk, of_chunk) for chunk, of_chunk in zip(chunks, rows, strict=True)]
+    return task(blocks[0] if len(blocks) == 1 else join_blocks(blocks))
+
+
+def _count_values(block: Block) -> int:
+    return int((block.ends - block.starts).sum())
 
 
 @dataclass(frozen=True)
@@ -39,32 +48,47 @@ class DaskSource:
         return cls(list(array.to_delayed().ravel()), offsets, as_block, array.shape[1], n_threads)
 
     def split(self, rows: np.ndarray, groups: np.ndarray | None) -> list[np.ndarray]:
-        """Follow the chunks."""
-        return split_at_changes(np.searchsorted(self.offsets, rows, side="right"))
+        """Follow the chunks. Sums by group are large whatever the block, so for those small chunks are joined."""
+        chunks = self._chunks_of(rows)
+        if groups is not None:
+            first = np.arange(self.offsets[chunks[0]], self.offsets[chunks[0] + 1])
+            chunks //= max(sources.DISK_BLOCK_VALUES // 2 // (self.run([(first, _count_values)], "Reading")[0] + 1), 1)
+        return split_at_changes(chunks)
 
     def run(self, jobs: Sequence[tuple[np.ndarray, Task]], description: str) -> Sequence[Any]:
         """Compute all results in one graph."""
         return self._schedule(dask.compute, self._delay(jobs), description)
 
-    def fold(self, jobs: Sequence[tuple[np.ndarray, Task]], combine: Combine, description: str) -> Any:
+    def fold(self, jobs: Sequence[tuple[np.ndarray, Task]], combine: Combine | None, description: str) -> Any:
         """Combine neighbours on the workers, so that one result travels."""
         parts = self._delay(jobs)
         while len(parts) > 1:
-            merged = [dask.delayed(combine)(a, b) for a, b in zip(parts[::2], parts[1::2], strict=False)]
+            merged = [
+                dask.delayed(combine or operator.add)(a, b) for a, b in zip(parts[::2], parts[1::2], strict=False)
+            ]
             parts = merged + parts[2 * len(merged) :]
         return self._schedule(dask.compute, parts, description)[0]
 
     def keep(self, jobs: Sequence[tuple[np.ndarray, Task]], n_columns: int) -> DaskSource:
-        """Persist the blocks. Dask computes them again if their worker is lost."""
-        chunks = self._schedule(dask.persist, self._delay(jobs), "Reading")
-        offsets = np.cumsum([0, *(len(rows) for rows, _ in jobs)])
+        """Persist the rows as a few blocks. Dask computes them again if their worker is lost."""
+        parts, step = self._delay(jobs), -(-len(jobs) // _MAX_KEPT_BLOCKS)
+        joined = [dask.delayed(join_blocks)(parts[start : start + step]) for start in range(0, len(parts), step)]
+        chunks = self._schedule(dask.persist, joined, "Reading")
+        ends = np.cumsum([0, *(len(rows) for rows, _ in jobs)])
+        offsets = np.append(ends[:-1:step], ends[-1])
         return replace(self, chunks=chunks, offsets=offsets, read=take_rows, n_columns=n_columns)
+
+    def _chunks_of(self, rows: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.offsets, rows, side="right") - 1
 
     def _delay(self, jobs: Sequence[tuple[np.ndarray, Task]]) -> list[Any]:
         delayed = []
         for rows, task in jobs:
-            chunk = np.searchsorted(self.offsets, rows[0], side="right") - 1
-            delayed.append(dask.delayed(_work)(task, self.read, self.chunks[chunk], rows - self.offsets[chunk]))
+            numbers = self._chunks_of(rows)
+            parts = split_at_changes(numbers)
+            chunks = [self.chunks[numbers[part[0]]] for part in parts]
+            positions = [(rows - self.offsets[numbers])[part] for part in parts]
+            delayed.append(dask.delayed(_work)(task, self.read, chunks, positions))
         return delayed
 
     def _schedule(self, start: Callable[..., Sequence[Any]], delayed: list[Any], description: str) -> Sequence[Any]:

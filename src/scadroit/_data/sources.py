@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,14 +15,14 @@ from scipy import sparse
 
 from scadroit._core.rows import Combine, Source, Task
 from scadroit._core.threads import thread_map
-from scadroit._kernels.blocks import Block, as_block, take_rows
+from scadroit._kernels.blocks import Block, as_block, join_blocks, take_rows
 
 # A block ends at this many stored values. Those on disk are larger, to spread the cost of each read.
 MEMORY_BLOCK_VALUES = 2_000_000
-DISK_BLOCK_VALUES = 8_000_000
+DISK_BLOCK_VALUES = 16_000_000
 _MIN_BLOCK_VALUES = 20_000
 _ROW_COST = 50  # an empty row still takes work and room for its result
-_MAX_DISK_THREADS = 4  # reading is serial, so more threads would only hold more blocks
+MAX_DISK_THREADS = 3  # reading is serial, so more threads would only hold more blocks
 
 
 def open_source(matrix: Any, n_threads: int) -> Source:
@@ -38,7 +39,7 @@ def open_source(matrix: Any, n_threads: int) -> Source:
         return LocalSource(partial(as_block, matrix), np.diff(matrix.indptr), n_columns, n_threads)
     if isinstance(matrix, np.ndarray):
         return LocalSource(partial(as_block, matrix), np.full(n_rows, n_columns), n_columns, n_threads)
-    n_threads = min(n_threads, _MAX_DISK_THREADS)
+    n_threads = min(n_threads, MAX_DISK_THREADS)
     if isinstance(matrix, ad.abc.CSRDataset):
         indptr = matrix.group["indptr"][...].astype(np.int64)
         read = partial(_read_sparse, matrix.group["data"], matrix.group["indices"], indptr, n_columns)
@@ -83,21 +84,15 @@ class LocalSource:
 
     def run(self, jobs: Sequence[tuple[np.ndarray, Task]], description: str) -> Iterator[Any]:
         """Read and work in the same thread, so that only the blocks under way are in memory."""
-        return thread_map(lambda job: job[1](self.read(job[0])), jobs, self.n_threads, description)
+        return thread_map(
+            lambda job: job[1](self.read(job[0])), jobs, self.n_threads, description, ahead=1 if self.on_disk else 2
+        )
 
-    def fold(self, jobs: Sequence[tuple[np.ndarray, Task]], combine: Combine, description: str) -> Any:
-        """Combine results as they arrive."""
-        return reduce(combine, self.run(jobs, description))
+    def fold(self, jobs: Sequence[tuple[np.ndarray, Task]], combine: Combine | None, description: str) -> Any:
+        """Combine results as they arrive. Nothing else holds them, so they can be added in place."""
+        return reduce(combine or operator.iadd, self.run(jobs, description))
 
     def keep(self, jobs: Sequence[tuple[np.ndarray, Task]], n_columns: int) -> LocalSource:
         """Join the blocks into one."""
-        blocks = list(self.run(jobs, "Reading"))
-        offsets = np.cumsum([0, *(len(block.data) for block in blocks[:-1])])
-        joined = Block(
-            np.concatenate([block.data for block in blocks]),
-            np.concatenate([block.indices for block in blocks]),
-            np.concatenate([block.starts + offset for block, offset in zip(blocks, offsets, strict=True)]),
-            np.concatenate([block.ends + offset for block, offset in zip(blocks, offsets, strict=True)]),
-            n_columns,
-        )
+        joined = join_blocks(list(self.run(jobs, "Reading")))
         return LocalSource(partial(take_rows, joined), joined.ends - joined.starts, n_columns, self.n_threads)

@@ -1,5 +1,6 @@
 """The block of rows that every kernel reads, and the linear operations on it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +38,25 @@ def as_block(matrix: np.ndarray | sparse.sparray | sparse.spmatrix, rows: np.nda
 def take_rows(block: Block, rows: np.ndarray) -> Block:
     """Give some rows of a block, sharing its memory."""
     return block._replace(starts=block.starts[rows], ends=block.ends[rows])
+
+
+def empty_block(n_columns: int) -> Block:
+    """Give a block without rows."""
+    return Block(
+        np.empty(0, np.float32), np.empty(0, np.uint32), np.empty(0, np.int64), np.empty(0, np.int64), n_columns
+    )
+
+
+def join_blocks(blocks: Sequence[Block]) -> Block:
+    """Put blocks below each other."""
+    offsets = np.cumsum([0, *(len(block.data) for block in blocks[:-1])])
+    return Block(
+        np.concatenate([block.data for block in blocks]),
+        np.concatenate([block.indices for block in blocks]),
+        np.concatenate([block.starts + offset for block, offset in zip(blocks, offsets, strict=True)]),
+        np.concatenate([block.ends + offset for block, offset in zip(blocks, offsets, strict=True)]),
+        blocks[0].n_columns,
+    )
 
 
 def as_csr(block: Block) -> sparse.csr_array:

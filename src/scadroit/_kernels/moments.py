@@ -5,27 +5,31 @@ import numpy as np
 from scadroit._kernels.blocks import Block
 from scadroit._kernels.jit import kernel
 
-# Columns of the sums that are kept for each gene.
-DETECTED, RAW, RAW_SQUARED, RAW_TIMES_TOTAL, SHARE, LOG, LOG_SQUARED = range(7)
-N_SUMS = 7
 LOG_DEPTH = 1e4  # cells are scaled to this total before log1p, as in Scanpy and Seurat
-MAX_BINNED = 8  # counts up to this go in a dense histogram; the few above it are listed
+MAX_BINNED = 8  # counts up to this go in a histogram, from which their powers follow later
+COUNT_BITS = 32
+# Columns of the sums that depend on each cell's total.
+RAW_TIMES_TOTAL, SHARE, LOG, LOG_SQUARED = range(4)
 
 
 @kernel
-def accumulate(block: Block, totals: np.ndarray, sums: np.ndarray, histogram: np.ndarray) -> tuple:
-    """Add cells to `sums` (genes by `N_SUMS`) and `histogram` (genes by `MAX_BINNED`, from a count of 1).
+def accumulate(
+    block: Block, totals: np.ndarray, scaled: np.ndarray, histogram: np.ndarray, powers: np.ndarray
+) -> tuple:
+    """Add cells to three arrays with a row for each gene.
 
-    Returns the gene and the value of every count above `MAX_BINNED`.
+    `scaled` takes the four sums above, `histogram` the counts from 1 to `MAX_BINNED`, and `powers` the powers 0, 1
+    and 2 of all other values. Returns the genes that have counts, their sums, and each larger count as a key
+    `gene << COUNT_BITS | count`.
     """
-    size = 0
+    size, n_genes = 0, block.n_columns
     for i in range(len(totals)):
         size += block.ends[i] - block.starts[i]
-    large_genes, large_counts, n_large = np.empty(size, np.int32), np.empty(size, np.int32), 0
-    small_logs = np.empty(MAX_BINNED)
+    large, n_large = np.empty(size, np.int64), 0
+    small_logs, sums = np.empty(MAX_BINNED), np.zeros(n_genes + 1, np.float32)
     for i in range(len(totals)):
         values, genes = block.data[block.starts[i] : block.ends[i]], block.indices[block.starts[i] : block.ends[i]]
-        to_share = 1 / totals[i]
+        total, to_share = totals[i], 1 / totals[i]
         for slot in range(MAX_BINNED):
             small_logs[slot] = np.log1p((slot + 1) * to_share * LOG_DEPTH)
         for p in range(len(values)):
@@ -36,27 +40,43 @@ def accumulate(block: Block, totals: np.ndarray, sums: np.ndarray, histogram: np
                 histogram[gene, np.uint64(count - 1)] += 1
             elif value > 0:
                 log = np.log1p(value * to_share * LOG_DEPTH)
-                if count == value:
-                    large_genes[n_large], large_counts[n_large] = gene, count
-                    n_large += 1
+                powers[gene, 0] += 1
+                powers[gene, 1] += value
+                powers[gene, 2] += value * value
+                large[n_large] = np.int64(gene) << COUNT_BITS | count
+                n_large += count == value
             else:
                 continue
-            sums[gene, DETECTED] += 1
-            sums[gene, RAW] += value
-            sums[gene, RAW_SQUARED] += value * value
-            sums[gene, RAW_TIMES_TOTAL] += value * totals[i]
-            sums[gene, SHARE] += value * to_share
-            sums[gene, LOG] += log
-            sums[gene, LOG_SQUARED] += log * log
-    return large_genes[:n_large], large_counts[:n_large]
+            sums[gene] += values[p]
+            scaled[gene, RAW_TIMES_TOTAL] += value * total
+            scaled[gene, SHARE] += value * to_share
+            scaled[gene, LOG] += log
+            scaled[gene, LOG_SQUARED] += log * log
+    counted, n = np.empty(n_genes + 1, np.int32), np.uint64(0)
+    for column in range(n_genes):
+        gene_sum = sums[column]
+        counted[n], sums[n] = column, gene_sum
+        n += np.uint64(gene_sum > 0)
+    return counted[:n], sums[:n], large[:n_large]
 
 
 @kernel
-def raw_increase(sums: np.ndarray, before: np.ndarray) -> tuple:
-    """List the genes whose raw sum has grown beyond `before`, and by how much. Brings `before` up to date."""
-    genes, increase, n = np.empty(len(before) + 1, np.int32), np.empty(len(before) + 1, np.float32), 0
-    for gene in range(len(before)):
-        genes[n], increase[n] = gene, sums[gene, RAW] - before[gene]
-        n += sums[gene, RAW] > before[gene]
-        before[gene] = sums[gene, RAW]
-    return genes[:n], increase[:n]
+def type_moments(
+    scaled: np.ndarray, histogram: np.ndarray, powers: np.ndarray, n_cells: int, size: float, size_variance: float
+) -> np.ndarray:
+    """Give, as rows, the mean, variance, residual variance, CPM, cells detected, and mean and variance of the logs."""
+    moments = np.empty((7, len(scaled)))
+    for gene in range(len(scaled)):
+        detected, raw, squares = powers[gene, 0], powers[gene, 1], powers[gene, 2]
+        for slot in range(MAX_BINNED):
+            detected += histogram[gene, slot]
+            raw += histogram[gene, slot] * (slot + 1)
+            squares += histogram[gene, slot] * (slot + 1) ** 2
+        mean, log_mean = raw / n_cells, scaled[gene, LOG] / n_cells
+        variance, share = max(squares / n_cells - mean * mean, 0), mean / size if size > 0 else 0.0
+        covariance = scaled[gene, RAW_TIMES_TOTAL] / n_cells - mean * size
+        moments[0, gene], moments[1, gene] = mean, variance
+        moments[2, gene] = max(variance - share * (2 * covariance - share * size_variance), 0)
+        moments[3, gene], moments[4, gene] = scaled[gene, SHARE] / n_cells * 1e6, detected
+        moments[5, gene], moments[6, gene] = log_mean, max(scaled[gene, LOG_SQUARED] / n_cells - log_mean**2, 0)
+    return moments

@@ -1,0 +1,162 @@
+"""Time the default method beside FlashDeconv, and a reference of a million cells on disk.
+
+    ./run --extra dask --with flashdeconv==0.2.0 python benchmarks/speed.py
+
+Each time is the median of several runs after one that compiles. The two tools take turns.
+"""
+
+import multiprocessing
+import tempfile
+import threading
+import time
+import tracemalloc
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+import psutil
+from common import parse, show
+
+import scadroit as sa
+from scadroit._methods import METHODS
+
+
+def seconds(work):
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def allocated_gb(work):
+    """The peak of what NumPy, SciPy and the kernels allocate, whether or not they touch it."""
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e9
+
+
+def resident_gb(work):
+    """The peak of the whole process, sampled every 2 ms."""
+    process, sizes, done = psutil.Process(), [], threading.Event()
+
+    def watch():
+        while not done.wait(0.002):
+            sizes.append(process.memory_info().rss)
+
+    threading.Thread(target=watch).start()
+    work()
+    done.set()
+    return max(sizes) / 1e9
+
+
+def ours(reference, mix, **options):
+    def work():
+        sa.tl.adroit_reference(reference, "cell_type", sample_key="donor")
+        sa.tl.deconvolve(mix, reference, **options)
+
+    return work
+
+
+def rmse(found, mix):
+    truth = mix.obsm["truth"]
+    return np.sqrt(((found[truth.columns].fillna(0) - truth) ** 2).to_numpy().mean())
+
+
+def beside_flashdeconv(names):
+    import flashdeconv
+    import workloads
+
+    table = {}
+    for name in names:
+        reference, mix = workloads.WORKLOADS[name]()
+        work = ours(reference, mix)
+
+        def theirs(mix=mix, reference=reference):
+            flashdeconv.tl.deconvolve(mix, reference, cell_type_key="cell_type")
+
+        memory = allocated_gb(work), allocated_gb(work)
+        theirs(mix[:3000].copy())
+        times = np.median([(seconds(work), seconds(theirs)) for _ in range(1 if name == "hd_1m" else 5)], axis=0)
+        table[name] = {
+            "scadroit, s": times[0],
+            f"FlashDeconv {flashdeconv.__version__}, s": times[1],
+            "ratio": times[1] / times[0],
+            "memory, GB": memory[1],
+            "RMSE": rmse(mix.obsm["proportions"], mix),
+            "FlashDeconv's RMSE": rmse(mix.obsm["flashdeconv"], mix),
+        }
+    show("Slides, the reference included", pd.DataFrame(table).T.rename_axis("workload"))
+
+
+def cohort():
+    import workloads
+
+    reference, mix = workloads.WORKLOADS["cohort"]()
+    table = {}
+    for method in METHODS:
+        work = ours(reference, mix, method=method)
+        work()
+        table[method] = {"seconds": np.median([seconds(work) for _ in range(3)]), "memory, GB": allocated_gb(work)}
+    show("500 bulk samples, the reference included", pd.DataFrame(table).T.rename_axis("method"), 2)
+
+
+def write_atlas(path, n_cells=1_000_000):
+    """Repeat 20,000 cells of 46 types, without ever holding the whole."""
+    import h5py
+    import workloads
+    import zarr
+
+    cells = workloads.reference(20_000, 46)
+    cells.X.indptr = cells.X.indptr.astype(np.int64)
+    obs = pd.concat([cells.obs] * (n_cells // cells.n_obs), ignore_index=True).rename(index=str)
+    is_zarr = path.suffix == ".zarr"
+    getattr(ad.AnnData(obs=obs, var=cells.var), "write_zarr" if is_zarr else "write_h5ad")(path)
+    store = zarr.open_group(path, mode="a", use_consolidated=False) if is_zarr else h5py.File(path, "a")
+    ad.io.write_elem(store, "X", cells.X, dataset_kwargs={"indptr_dtype": "int64", "chunks": (1_000_000,)})
+    for _ in range(n_cells // cells.n_obs - 1):
+        ad.io.sparse_dataset(store["X"]).append(cells.X)
+    zarr.consolidate_metadata(path) if is_zarr else store.close()
+
+
+def summarise_atlas(path, how):
+    def open_atlas():
+        return ad.read_h5ad(path, backed="r") if how == "backed" else ad.experimental.read_lazy(path)
+
+    def read_once():
+        """With anndata's own reader, in blocks as memory allows."""
+        matrix = open_atlas().X
+        if how != "backed":
+            return matrix.map_blocks(lambda block: np.zeros((1, 1)), chunks=(1, 1), meta=np.zeros((0, 0))).compute()
+        return [matrix[start : start + 10_000].nnz for start in range(0, matrix.shape[0], 10_000)]
+
+    def work():
+        sa.tl.adroit_reference(open_atlas(), "cell_type", sample_key="donor")
+
+    sa.tl.adroit_reference(sa.datasets.pancreas_cells(), "cell_type")
+    memory = resident_gb(work)
+    reading, summing = seconds(read_once), seconds(work)
+    return {"read once, s": reading, "reference, s": summing, "ratio": summing / reading, "memory in all, GB": memory}
+
+
+def atlas():
+    table = {}
+    for suffix, ways in {"h5ad": ["backed", "read_lazy"], "zarr": ["read_lazy"]}.items():
+        with tempfile.TemporaryDirectory() as folder:
+            write_atlas(path := Path(folder) / f"atlas.{suffix}")
+            for how in ways:
+                with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+                    table[f"{suffix}, {how}"] = fresh.submit(summarise_atlas, path, how).result()
+    show("A reference of a million cells on disk", pd.DataFrame(table).T.rename_axis("store"), 2)
+
+
+if __name__ == "__main__":
+    sections = parse(__doc__, "visium", "hd_100k", "hd_1m", "cohort", "atlas").sections
+    if slides := [name for name in sections if name.startswith(("visium", "hd"))]:
+        beside_flashdeconv(slides)
+    if "cohort" in sections:
+        cohort()
+    if "atlas" in sections:
+        atlas()
