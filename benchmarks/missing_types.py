@@ -15,56 +15,93 @@ def rna_truth(cells, mix, cell_type):
     return (rna[cell_type] / rna.sum(axis=1)).to_numpy()
 
 
-def missing_types():
+def unexplained(mix, reference, without=()):
+    kept = sorted(set(reference.obs["cell_type"]) - set(without))
+    return sa.tl.deconvolve(mix, reference, cell_types=kept, copy=True).obs["proportions_unexplained"].to_numpy()
+
+
+def with_a_fifth_of(cells, mix):
+    mix, profile = mix.copy(), np.asarray(cells.X.sum(axis=0))
+    mix.X = np.round(mix.X.toarray() + np.asarray(mix.X.sum(axis=1)) * profile / profile.sum() / 4)
+    return mix
+
+
+def remove_each(title, tissues):
     import cases
 
-    def unexplained(mix, reference, **arguments):
-        return sa.tl.deconvolve(mix, reference, copy=True, **arguments).obs["proportions_unexplained"].to_numpy()
-
-    pairs = {
-        "islets, other donors": (cases.islets(), ["acinar", "alpha", "beta", "ductal", "endothelial"]),
-        "PBMC, other donors": (cases.kang(), ["B cells"]),
-        "PBMC, same donor": (cases.halves(cases.read("pbmc3k")), ["B", "Platelet"]),
-    }
     table = {}
-    for name, ((reference, cells), removed) in pairs.items():
-        reference = reference.copy()
+    for name, ((reference, cells), removed) in tissues.items():
+        reference, n_types = reference.copy(), cells.obs["cell_type"].nunique()
         sa.tl.adroit_reference(reference, "cell_type", sample_key="donor")
-        bulk, spots = cases.bulk((reference, cells), (4, 8), 41)[1], cases.spots((reference, cells), 42)[1]
-        complete = {"bulk": unexplained(bulk, reference).mean(), "spots": unexplained(spots, reference).mean()}
+        bulk = cases.bulk((reference, cells), (min(4, n_types - 2), min(8, n_types)), 41)[1]
+        spots = cases.spots((reference, cells), 42)[1]
+        spots = spots[np.asarray(spots.X.sum(axis=1)).ravel() > 0]
+        complete = [np.nanmean(unexplained(mix, reference)) for mix in (bulk, spots)]
         for cell_type in removed:
-            kept = {"cell_types": sorted(set(reference.obs["cell_type"]) - {cell_type})}
-            truth, found = rna_truth(cells, bulk, cell_type), unexplained(bulk, reference, **kept)
-            alone = [unexplained(bulk[[row]], reference, **kept)[0] for row in range(bulk.n_obs)]
-            constant = bulk[truth == 0].copy()
-            profile = np.asarray(cells[cells.obs["cell_type"] == cell_type].X.sum(axis=0))
-            constant.X = np.round(
-                constant.X.toarray() + np.asarray(constant.X.sum(axis=1)) * profile / profile.sum() / 4
-            )
-            table[f"{name}: {cell_type}"] = {
-                "r, bulk": stats.pearsonr(truth, found).statistic,
-                "r, each alone": stats.pearsonr(truth, alone).statistic,
-                "r, spots": stats.pearsonr(
-                    rna_truth(cells, spots, cell_type), unexplained(spots, reference, **kept)
-                ).statistic,
-                "slope, bulk": stats.linregress(truth, found).slope,
-                "at a constant 0.2": unexplained(constant, reference, **kept).mean(),
-                "none missing, bulk": complete["bulk"],
-                "none missing, spots": complete["spots"],
+            truth, row = rna_truth(cells, bulk, cell_type), {}
+            alone = np.concatenate([unexplained(bulk[[i]], reference, [cell_type]) for i in range(bulk.n_obs)])
+            for kind, known, found in [
+                ("bulk", truth, unexplained(bulk, reference, [cell_type])),
+                ("spots", rna_truth(cells, spots, cell_type), unexplained(spots, reference, [cell_type])),
+                ("each alone", truth, alone),
+            ]:
+                line = stats.linregress(known, found, nan_policy="omit")
+                row[f"{kind}: r, slope"] = f"{line.rvalue:.2f}, {line.slope:.2f}"
+            constant = with_a_fifth_of(cells[cells.obs["cell_type"] == cell_type], bulk[truth == 0])
+            table[f"{name}: {cell_type}"] = row | {
+                "at a constant 0.2": f"{unexplained(constant, reference, [cell_type]).mean():.2f}",
+                "none missing: bulk, spots": "{:.2f}, {:.2f}".format(*complete),
             }
-    show("The unexplained share with one type removed", pd.DataFrame(table).T.rename_axis("removed"), 2)
+    show(title, pd.DataFrame(table).T.rename_axis("removed"))
+
+
+def development():
+    import cases
+
+    shared_groups = {name: cases.PBMC3K_GROUPS[name] for name in cases.ZHENG_GROUPS}
+    pbmc, sorted_pbmc = cases.read("pbmc3k"), cases.read("zheng_sorted_pbmc")
+    studies = cases.relabel(pbmc, shared_groups), cases.relabel(sorted_pbmc, cases.ZHENG_GROUPS)
+    tissues = {
+        "islets, other donors": (cases.islets(), ["acinar", "alpha", "beta", "delta", "ductal", "endothelial"]),
+        "PBMC, other donors": (cases.kang(), ["B cells", "CD14+ Monocytes", "NK cells"]),
+        "PBMC, same donor": (cases.halves(pbmc), ["B", "Platelet"]),
+        "sorted PBMC": (cases.halves(sorted_pbmc), ["CD19+ B", "CD14+ Monocyte", "CD34+"]),
+        "PBMC, other study": (studies, ["B cells", "Monocytes"]),
+        "STARmap": (cases.by_donor(cases.read("starmap_visp_cells"), ["rep2"]), ["Astro", "Oligo"]),
+        "cortex, 44 types": (cases.halves(cases.read("allen_mop_ref")), ["Astro Aqp4", "Macrophage", "OPC Pdgfra"]),
+        "MERFISH": (cases.halves(cases.read("merfish_poa_cells")), ["Astrocyte", "OD Mature", "Ependymal"]),
+    }
+    remove_each("Tissues on which the settings were chosen", tissues)
+
+
+def held_out():
+    import cases
+
+    removed = {
+        "newman_blood": ["B cells", "Monocytes"],
+        "seqfish_cortex_cells": ["Choroid.plexus", "Endothelial"],
+        "pdac_ref": ["T_cells_&_NK_cells", "Tuft_cells"],
+    }
+    tissues = {name: (cases.halves(cases.read(name)), types) for name, types in removed.items()}
+    remove_each("Tissues that were kept aside", tissues)
+
+
+def platforms():
+    import cases
 
     table = {}
     for name in ("real_blood_newman", "real_pbmc_monaco", "real_pbmc_finotello", "real_pbmc_hoek"):
         reference, mix = prepared(cases.CASES[name])
-        kept = [cell_type for cell_type in reference.obs["cell_type"].cat.categories if "Mono" not in cell_type]
+        monocytes = [cell_type for cell_type in reference.obs["cell_type"].cat.categories if "Mono" in cell_type]
         table[name] = {
             "all types": unexplained(mix, reference).mean(),
-            "without monocytes": unexplained(mix, reference, cell_types=kept).mean(),
+            "without monocytes": unexplained(mix, reference, monocytes).mean(),
+            "monocytes by flow cytometry": (mix.obsm["truth"]["Monocytes"] / mix.obsm["truth"].sum(axis=1)).mean(),
         }
-    show("The unexplained share across platforms", pd.DataFrame(table).T.rename_axis("case"), 2)
+    show("Real bulk against single cells", pd.DataFrame(table).T.rename_axis("case"), 2)
 
 
 if __name__ == "__main__":
-    parse(__doc__, "all")
-    missing_types()
+    sections = {section.__name__: section for section in (development, held_out, platforms)}
+    for chosen in parse(__doc__, *sections).sections:
+        sections[chosen]()

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from scadroit._core.missing import find_signs
 from scadroit._core.model import Problem
-from scadroit._core.platform import fit_platform
-from scadroit._core.profiles import Profiles, measured_profiles, sample_sizes, without_zeros
+from scadroit._core.profiles import Profiles, measured_profiles, sample_sizes
 from scadroit._core.selection import top
 from scadroit._kernels.blocks import Block
 from scadroit._kernels.diagnostics import agreement_sums, split_information
@@ -22,31 +22,28 @@ _PROFILE_CV = 0.3
 
 @dataclass(frozen=True)
 class Judge:
-    """Reads blocks of a model's genes, with one more column: the sum of the other foreign genes.
-
-    A gene is foreign if the mixtures hold far more of it than the reference's types can supply.
-    """
+    """Reads blocks of a model's genes, then a missing type's other markers, then the sum of the other foreign genes."""
 
     weighted_profiles: np.ndarray
     weights: np.ndarray
-    foreign: np.ndarray
     gram: np.ndarray
-    foreign_shares: np.ndarray
-    """What each type spends on foreign genes, as a share of its RNA."""
+    gains: np.ndarray
+    """Two rows, for foreign genes and for markers: the unexplained RNA that one count too many stands for."""
+    type_gains: np.ndarray
+    """Types by those two: what a unit of each type's RNA would be mistaken for."""
     coverages: np.ndarray
-    """What each type spends on usable genes."""
+    """What each type spends on usable genes, as a share of its RNA."""
     usable_share: float
     """The same for the mixtures."""
 
     def __call__(self, block: Block, rna: np.ndarray, depths: np.ndarray) -> np.ndarray:
         """Give each row's fit and unexplained share, from its amounts of RNA."""
-        product, square, outside = agreement_sums(block, rna, self.weighted_profiles, self.weights, self.foreign).T
+        product, square, *gained = agreement_sums(block, rna, self.weighted_profiles, self.weights, self.gains).T
         with np.errstate(all="ignore"):  # rows without an estimate give NaN
             # A cosine in which y * (y - 1) stands for the squared mean, so that counting noise does not lower it.
             fit = np.minimum(product / np.sqrt(np.maximum(square, 0) * np.einsum("ik,ik->i", rna @ self.gram, rna)), 1)
-            expected = rna @ self.foreign_shares / (rna @ self.coverages)
-            unexplained = (outside / (depths * self.usable_share) - expected) / (1 - expected)
-        return np.column_stack([fit, unexplained.clip(0, 1)])
+            excess = gained / (depths * self.usable_share) - (rna @ self.type_gains).T / (rna @ self.coverages)
+        return np.column_stack([fit, excess.max(axis=0).clip(0, 1)])
 
 
 def judged_profiles(problem: Problem, genes: np.ndarray) -> Profiles:
@@ -60,29 +57,25 @@ def judged_profiles(problem: Problem, genes: np.ndarray) -> Profiles:
 def prepare_judge(
     problem: Problem, genes: np.ndarray, profiles: Profiles, usable: np.ndarray
 ) -> tuple[Judge, np.ndarray]:
-    """Find the foreign genes among the `usable` ones. Returns the judge, and its column for each gene or -1."""
+    """Look for a missing type in the `usable` genes. Returns the judge, and its column for each gene or -1."""
     reference, totals = problem.reference, problem.gene_totals
-    platform = fit_platform(totals[profiles.genes], without_zeros(reference, profiles), np.ones(len(profiles.genes)))
-    amounts = platform.amounts.astype(np.float32)
-    molecule = platform.amounts @ (1 / sample_sizes(reference)[1][:, 0])  # what one count in each type would add
-    expected = np.einsum("k,kg->g", amounts, reference.cpm) / 1e6 + molecule
-    ceiling = expected * np.maximum(np.exp(2.5 * np.sqrt(platform.variance + molecule / expected)), 2)
-    foreign = usable & (totals > ceiling + 4 * np.sqrt(ceiling) + 2)
-
-    targets = np.where(foreign, len(genes), -1)
+    coverages = np.einsum("kg,g->k", reference.cpm, usable.astype(np.float32)) / 1e6 + 1e-12
+    signs = find_signs(problem, profiles, usable, coverages)
+    genes = np.append(genes, np.setdiff1d(np.flatnonzero(signs.marker_gains), genes))
+    targets = np.where(signs.foreign, len(genes), -1)
     targets[genes] = np.arange(len(genes))
     others = targets == len(genes)
     shares = np.column_stack([np.take(reference.cpm, genes, axis=1), reference.cpm[:, others].sum(axis=1)]) / 1e6
     observed = np.append(totals[genes], totals[others].sum()) / problem.depths.sum()
     weights = 1 / (shares.mean(axis=0) + observed + 1e-12)
-    is_foreign = np.append(foreign[genes], True)
+    gains = np.stack([np.append(signs.foreign[genes], 1) * signs.foreign_gain, np.append(signs.marker_gains[genes], 0)])
     judge = Judge(
         weighted_profiles=np.ascontiguousarray(shares * weights, np.float32),
         weights=weights.astype(np.float32),
-        foreign=is_foreign.astype(np.float32),
         gram=(shares * weights) @ shares.T,
-        foreign_shares=shares[:, is_foreign].sum(axis=1, dtype=np.float64),
-        coverages=np.einsum("kg,g->k", reference.cpm, usable.astype(np.float32)) / 1e6,
+        gains=gains.astype(np.float32),
+        type_gains=shares @ gains.T,
+        coverages=coverages,
         usable_share=totals[usable].sum() / problem.depths.sum(),
     )
     return judge, targets

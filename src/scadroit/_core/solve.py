@@ -27,7 +27,7 @@ def solve(problem: Problem, model: Model, usable: np.ndarray, to_fractions: np.n
     """Read the mixtures once. The two factors turn the model's amounts into the reported fractions, and into RNA."""
     profiles = judged_profiles(problem, model.genes)
     judge, targets = prepare_judge(problem, model.genes, profiles, usable)
-    rows = problem.mixtures.move_columns(targets, len(model.genes) + 1)
+    rows = problem.mixtures.move_columns(targets, len(judge.weights))
     table = rows.stack(partial(_solve_block, model, judge, to_fractions, to_rna), problem.depths)
     return Solution(table[:, :-2], table[:, -2], table[:, -1], split_errors(problem, profiles))
 
@@ -36,7 +36,9 @@ def _solve_block(
     model: Model, judge: Judge, to_fractions: np.ndarray, to_rna: np.ndarray, block: Block, depths: np.ndarray
 ) -> np.ndarray:
     n_genes = len(model.genes)
-    own = take_columns(block, np.append(np.arange(n_genes), -1).astype(np.int32), n_genes, np.ones(len(depths)))
+    columns = np.arange(block.n_columns, dtype=np.int32)
+    columns[n_genes:] = -1
+    own = take_columns(block, columns, n_genes, np.ones(len(depths)))
     amounts = model.solve(own)
     totals = amounts @ to_fractions
     totals[(own.ends == own.starts) | (totals <= 0)] = np.nan

@@ -8,23 +8,43 @@ from scadroit._kernels.jit import kernel
 
 @kernel
 def agreement_sums(
-    block: Block, shares: np.ndarray, weighted: np.ndarray, weights: np.ndarray, foreign: np.ndarray
+    block: Block, shares: np.ndarray, weighted: np.ndarray, weights: np.ndarray, gains: np.ndarray
 ) -> np.ndarray:
-    """Give three sums over each row's counts `y`: of `y * (shares @ weighted)`, `weights * y * (y - 1)` and `foreign * y`."""
-    sums = np.zeros((len(shares), 3))
+    """Sum over each row's counts `y`: `y * (shares @ weighted)`, `weights * y * (y - 1)`, and both `gains * y`."""
+    sums, fitted = np.zeros((len(shares), 4)), np.empty(len(weights), np.float32)
     for i in range(len(shares)):
         values, genes = block.data[block.starts[i] : block.ends[i]], block.indices[block.starts[i] : block.ends[i]]
-        square = outside = np.float32(0)
-        for p in range(len(values)):
-            square += weights[genes[p]] * values[p] * (values[p] - np.float32(1))
-            outside += foreign[genes[p]] * values[p]
-        sums[i, 1], sums[i, 2] = square, outside
+        dense = 8 * len(values) > len(fitted)  # then all genes in order are quicker than the row's own
+        fitted[: len(fitted) if dense else len(values)] = 0
         for k in range(shares.shape[1]):
-            if shares[i, k] > 0:
-                product = np.float32(0)
+            share, profile = np.float32(shares[i, k]), weighted[k]
+            if share > 0 and dense:
+                for j in range(len(fitted)):
+                    fitted[j] += share * profile[j]
+            elif share > 0:
                 for p in range(len(values)):
-                    product += weighted[k, genes[p]] * values[p]
-                sums[i, 0] += shares[i, k] * product
+                    fitted[p] += share * profile[genes[p]]
+        product = square = first = second = np.float32(0)
+        for p in range(len(values)):
+            value, j = values[p], genes[p]
+            product += fitted[np.intp(j) if dense else p] * value
+            square += weights[j] * value * (value - np.float32(1))
+            first += gains[0, j] * value
+            second += gains[1, j] * value
+        sums[i, 0], sums[i, 1], sums[i, 2], sums[i, 3] = product, square, first, second
+    return sums
+
+
+@kernel
+def excess_sums(shares: np.ndarray, block: Block, depths: np.ndarray) -> np.ndarray:
+    """Sum each column's counts beyond what its share of a row's depth and counting noise allow."""
+    sums = np.zeros(block.n_columns)
+    for i in range(len(depths)):
+        values, genes = block.data[block.starts[i] : block.ends[i]], block.indices[block.starts[i] : block.ends[i]]
+        for p in range(len(values)):
+            mean = shares[genes[p]] * depths[i]
+            if values[p] > mean + 2:
+                sums[genes[p]] += max(values[p] - mean - 2 - 3 * np.sqrt(mean), 0)
     return sums
 
 
