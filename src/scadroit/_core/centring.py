@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from scadroit._core.model import Model, NotApplicableError, Problem
+from scadroit._core.warning import warn
 from scadroit._kernels.blocks import Block, row_products
 from scadroit._kernels.simplex import solve_simplex
 
@@ -32,11 +31,6 @@ class SimplexFit:
         return solve_simplex(self.profiles.T @ self.profiles, targets @ self.profiles, (targets**2).sum(axis=1))
 
 
-def caution(message: str) -> None:
-    """Warn from inside a method, pointing at the user's own line."""
-    warnings.warn(message, UserWarning, skip_file_prefixes=(str(Path(__file__).parents[1]),))
-
-
 def require_samples(method: str, n_samples: int, least: int) -> None:
     """Refuse a cohort that is too small to have a spread."""
     if n_samples < least:
@@ -57,7 +51,7 @@ def donor_fractions(method: str, problem: Problem) -> np.ndarray:
         )
     fractions = cells / cells.sum(axis=1, keepdims=True)
     if np.ptp(fractions, axis=0).max() < 1e-9:
-        caution(
+        warn(
             f"All donors of the reference have the same composition, so {method} gives it to every sample. Use a "
             "reference whose types were not balanced by subsampling, or the default method."
         )

@@ -43,7 +43,7 @@ def summarize(
     sizes = donor_rna.sum(axis=1) / n_cells
     size_variance = np.maximum(np.bincount(types, survey["total"] ** 2) / n_cells - sizes**2, 0)
     whole_numbers = not survey["fractional"].any()
-    arrays = {name: np.empty((n_types, cells.n_columns), np.float32) for name in STATISTICS}
+    arrays = dict(zip(STATISTICS, np.empty((len(STATISTICS), n_types, cells.n_columns), np.float32), strict=True))
 
     def finish(code: int) -> sparse.csr_array:
         sums = total.types.pop(code, None) or TypeSums.of(empty_block(cells.n_columns), sizes[:0], donors[:0], n_donors)

@@ -27,7 +27,7 @@ def progress_options(description: str) -> dict[str, Any]:
 def thread_map[T, R](
     function: Callable[[T], R], items: Sequence[T], n_threads: int, description: str, *, ahead: int = 2
 ) -> Iterator[R]:
-    """Yield results in order. Each thread is only `ahead` items ahead, which bounds memory and lets Ctrl-C act quickly."""
+    """Yield results in order. Only `ahead` items a thread wait, which bounds memory and lets Ctrl-C act quickly."""
     if len(items) <= 1:
         yield from map(function, items)
         return

@@ -2,20 +2,13 @@
 
 import difflib
 import logging
-import warnings
 from collections.abc import Iterable
-from pathlib import Path
+
+from scadroit._core.warning import ScadroitWarning, warn
+
+__all__ = ["MissingError", "ScadroitWarning", "choices", "listing", "logger", "warn"]
 
 logger = logging.getLogger("scadroit")
-
-
-class ScadroitWarning(UserWarning):
-    """Something about the data that the user should know."""
-
-
-def warn(message: str) -> None:
-    """Warn, pointing at the user's own line."""
-    warnings.warn(message, ScadroitWarning, skip_file_prefixes=(str(Path(__file__).parents[1]),))
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

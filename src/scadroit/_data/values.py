@@ -51,7 +51,7 @@ class Expression:
 
     def rows(self, index: np.ndarray, n_threads: int) -> Rows:
         """Open the matrix. Of a large one, a few rows are checked at once so that a wrong matrix fails quickly."""
-        matrix = self._matrix(self.layer, use_raw=self.use_raw)
+        matrix = self.matrix(self.layer, use_raw=self.use_raw)
         if matrix is None:
             raise ValueError(f".X is empty. {self._remedy()}")
         if matrix.dtype.kind == "O":  # as from a DataFrame whose columns differ in type
@@ -78,7 +78,7 @@ class Expression:
             return f"has NaN or infinite values in {n_rows:,} of {len(survey):,} rows"
         evidence = transformation(
             survey,
-            self._matrix(layer, use_raw=use_raw).shape[1],
+            self.matrix(layer, use_raw=use_raw).shape[1],
             guess=guess,
             ran_log1p="log1p" in self.adata.uns,
             ran_scale=layer is None and not use_raw and {"mean", "std"} <= set(self.adata.var.columns),
@@ -92,7 +92,7 @@ class Expression:
         candidates += [(None, True)] * (self.adata.raw is not None) + [(None, False)]
         found: dict[str, list[str]] = {"counts": [], "linear values": []}
         for layer, use_raw in candidates:
-            matrix = self._matrix(layer, use_raw=use_raw)
+            matrix = self.matrix(layer, use_raw=use_raw)
             if (layer, use_raw) == (self.layer, self.use_raw) or matrix is None or matrix.dtype.kind not in "fiu":
                 continue
             survey = Rows(open_source(matrix, 1), np.arange(min(_PREVIEW_ROWS, matrix.shape[0]))).stack(survey_rows)
@@ -109,7 +109,8 @@ class Expression:
     def _name(self) -> str:
         return ".raw.X" if self.use_raw else ".X" if self.layer is None else f".layers[{self.layer!r}]"
 
-    def _matrix(self, layer: str | None, *, use_raw: bool) -> Any:
+    def matrix(self, layer: str | None, *, use_raw: bool) -> Any:
+        """Give one of the object's matrices, as it is stored."""
         return self.adata.raw.X if use_raw else self.adata.X if layer is None else self.adata.layers[layer]
 
     def _remedy(self, survey: np.ndarray | None = None) -> str:

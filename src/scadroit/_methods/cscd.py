@@ -4,7 +4,6 @@ import numpy as np
 
 from scadroit._core.centring import (
     MILLION,
-    caution,
     centred_model,
     cpm_profiles,
     donor_fractions,
@@ -15,6 +14,7 @@ from scadroit._core.hurdle import hurdle_pvalues
 from scadroit._core.model import Method, Model, NotApplicableError, Problem
 from scadroit._core.reference import Statistics
 from scadroit._core.shrinkage import ShrunkCovariance
+from scadroit._core.warning import warn
 from scadroit._kernels.blocks import Block, as_csr
 
 MAX_VALUES = 50_000_000  # samples times genes, which are held at once as float64
@@ -42,7 +42,7 @@ def _choose_genes(problem: Problem, min_difference: float) -> np.ndarray:
     if marks.sum() < len(types):
         raise NotApplicableError(f"CSCD's rule finds {marks.sum()} marker genes for {len(types)} cell types. {remedy}")
     if len(unmarked := types[~marks.any(axis=1)]):
-        caution(f"CSCD's rule finds no marker gene of {', '.join(unmarked)}, so their shares are unreliable. {remedy}")
+        warn(f"CSCD's rule finds no marker gene of {', '.join(unmarked)}, so their shares are unreliable. {remedy}")
     return genes[marks.any(axis=0)]
 
 

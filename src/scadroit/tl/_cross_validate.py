@@ -152,7 +152,7 @@ def _choose_methods(methods: str | Sequence[str] | None) -> list[str]:
 
 def _shell(expression: Expression, pool: CellPool) -> AnnData:
     """Give an object for the references to be written to, which shares the user's matrix."""
-    matrix = expression._matrix(expression.layer, use_raw=expression.use_raw)
+    matrix = expression.matrix(expression.layer, use_raw=expression.use_raw)
     types, donors = np.full((2, matrix.shape[0]), -1)
     types[pool.rows.index], donors[pool.rows.index] = pool.types, pool.donors
     obs = {

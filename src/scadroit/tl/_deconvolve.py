@@ -112,7 +112,7 @@ def deconvolve(
     `.obs["proportions_fit"]`
         How closely the reference's profiles reproduce each row before any platform correction, from 0 to 1.
     `.obs["proportions_unexplained"]`
-        The share of each row's RNA that no reference type explains: a lower bound on that of a missing type.
+        The share of each row's RNA that comes from a type the reference lacks. For a lone sample it is often too low.
     `.uns["proportions"]`
         Method, parameters, the gene-matching report, labels, colours, and the `"lookalikes"` that these data cannot
         tell apart.

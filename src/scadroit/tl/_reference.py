@@ -83,8 +83,10 @@ def adroit_reference(
         Negative binomial parameters, genes by types. The variance is `mean + dispersion * mean**2`.
     `.varm["adroit_weights"]`
         AdRoit's weights, in the columns `specificity` and `stability`.
-    `.varm["adroit_variance"]`, `"adroit_cpm"`, `"adroit_detected"`, `"adroit_log_mean"`, `"adroit_log_variance"`
+    `.varm["adroit_variance"]`, `"adroit_residual_variance"`, `"adroit_cpm"`, `"adroit_detected"`
         Further statistics, genes by types.
+    `.varm["adroit_log_mean"]`, `"adroit_log_variance"`
+        Moments of log-normalised values.
     `.varm["adroit_donor_sums"]`
         Sparse raw sums, genes by pairs of type and donor.
     `.var["adroit_selected"]`
