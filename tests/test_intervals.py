@@ -26,7 +26,7 @@ def width(*arguments, **options):
 def test_counting_variance_is_that_of_repeated_draws(dense):
     rng, profiles = np.random.default_rng(0), (toy.profiles().to_numpy() / 2000).astype(np.float32)
     ones = np.ones(toy.N_GENES, np.float32)
-    model = RowModel(profiles, ones, 0 * ones, np.zeros(3), 1e-3, dense)
+    model = RowModel(profiles, ones, 0 * ones, 1e-3, dense)
     block = as_block(rng.poisson(np.array([1500, 900, 600]) @ profiles, (3000, toy.N_GENES)), np.arange(3000))
     amounts, to_cells = np.full((3000, 3), 1 / 3), np.array([1, 0.5, 2])
     fit_rows(block, model, amounts, False)

@@ -31,18 +31,17 @@ def test_rows_reach_the_optimum_that_scipy_finds(seed, n_types, depth, dense):
     counts = rng.poisson(depth * rng.dirichlet(np.full(n_types, 0.3)) @ profiles * rng.lognormal(0, 0.3, 80))
     counts[0] += 1
     linear, quadratic = rng.uniform(1, 3, 80).astype(np.float32), np.full(80, 0.09 * dense, np.float32)
-    model = RowModel(profiles, linear, quadratic, rng.uniform(0, 3, n_types), 0.2, dense)
+    model = RowModel(profiles, linear, quadratic, 0.2, dense)
     amounts = np.full((1, n_types), 1 / n_types)
     fit_rows(as_block(counts[None], np.arange(1)), model, amounts, False)
 
     def loss(x):
         means = x @ profiles.astype(float) + 1e-12
-        prior = model.costs @ x / counts.sum()
         if not dense:
-            return prior - ((counts * np.log(means) - means) / linear).sum()
+            return -((counts * np.log(means) - means) / linear).sum()
         # The integral of (y - m) / variance: a negative binomial's log-likelihood.
         likelihood = counts / linear * np.log(means) - (counts / linear + 1 / 0.09) * np.log(linear + 0.09 * means)
-        return prior - likelihood.sum() - 0.2 * np.log(x).sum()
+        return -likelihood.sum() - 0.2 * np.log(x).sum()
 
     starts = [np.log(amounts[0] + 1e-3), np.full(n_types, np.log(depth / n_types))]
     best = min(
@@ -154,3 +153,32 @@ def test_beta_cells_lead_and_fall_with_hba1c_in_real_islets():
     found = bulk.obsm["proportions"]
     assert "beta" in found.mean().nlargest(2)
     assert stats.spearmanr(found["beta"], bulk.obs["hba1c"]).statistic < -0.4
+
+
+def test_a_deeply_sequenced_donor_does_not_make_its_types_look_large(bulk):
+    donors = {"deep": toy.cells(toy.profiles() * 4, 120, seed=1), "shallow": toy.cells(n_per_type=120, seed=2)}
+    cells = ad.concat(donors, label="donor", index_unique="-")
+    # The deep donor gave most of type A, and little else.
+    common = (cells.obs["cell_type"] == "A") == (cells.obs["donor"] == "deep")
+    sa.tl.deconvolve(bulk, summarised(cells[common | (np.arange(cells.n_obs) % 6 == 0)].copy()))
+    assert toy.error(bulk) < 0.03
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::UserWarning")
+@given(
+    st.integers(0, 10**6), st.integers(2, 9), st.integers(2, 30), st.sampled_from([0.01, 1, 3000]), st.integers(1, 9)
+)
+def test_odd_but_valid_data_give_proportions_and_intervals(seed, n_types, n_cells, depth, n_rows):
+    rng = np.random.default_rng(seed)
+    means = pd.DataFrame(rng.gamma(rng.choice([0.2, 5]), 5, (n_types, 60))).rename(index=str).add_prefix("G")
+    shares = rng.dirichlet(np.full(n_types, rng.choice([0.05, 50])), n_rows)
+    mixed = toy.mixtures(means, shares, depth, platform=rng.choice([0, 2]), seed=seed)
+    mixed.X[0, :30] += 1
+    sa.tl.deconvolve(mixed, summarised(toy.cells(means, n_cells, seed=seed)))
+    sa.tl.intervals(mixed)
+    fitted = mixed.obsm["proportions"].notna().all(axis=1)
+    assert fitted[mixed.X.sum(axis=1) > 20].all()
+    np.testing.assert_allclose(mixed.obsm["proportions"][fitted].sum(axis=1), 1)
+    assert np.isfinite(mixed.obsm["proportions_upper"][fitted]).all(axis=None)
+    assert mixed.obs.loc[fitted, ["proportions_fit", "proportions_unexplained"]].stack().between(0, 1).all()
+    assert np.isfinite(sa.tl.type_expression(mixed).X).all()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, Literal
 
 import numpy as np
@@ -99,3 +100,5 @@ class Method:
     """Takes a `Problem`, and the method's options by keyword."""
     fractions: Fractions
     """What the amounts that its model gives are amounts of."""
+    cell_sizes: Callable[[Reference], np.ndarray] = attrgetter("cell_sizes")
+    """Gives the RNA per cell that converts between the two, unless the user does."""

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from scadroit._core.model import Method
 from scadroit._core.reference import Reference
 from scadroit._data.labels import as_text
 from scadroit._data.messages import listing
@@ -12,10 +13,10 @@ from scadroit._data.messages import listing
 type CellSizes = Mapping[str, float] | pd.Series
 
 
-def rna_per_cell(reference: Reference, cell_sizes: CellSizes | None) -> np.ndarray | None:
+def rna_per_cell(reference: Reference, cell_sizes: CellSizes | None, method: Method) -> np.ndarray | None:
     """Give the user's RNA content of each type, or else the reference's, or `None` if that does not tell."""
     if cell_sizes is None:
-        return reference.cell_sizes if reference.unit == "counts" else None
+        return method.cell_sizes(reference) if reference.unit == "counts" else None
     if not isinstance(cell_sizes, Mapping | pd.Series):
         raise TypeError(
             "cell_sizes= takes a dict or Series from cell type to RNA per cell, such as {'beta': 1.4, ...}."

@@ -25,7 +25,7 @@ from scadroit._kernels.survey import survey_rows
 
 _ALWAYS = ("genes", "profiles", "weights", "factors")
 _COUNT_MODEL = ("adapted", "dispersions")
-_PER_LIBRARY = ("costs", "pseudocount", "dense")
+_PER_LIBRARY = ("pseudocount", "dense")
 
 
 def model_entries(
@@ -132,7 +132,6 @@ class FittedMixtures:
                 np.ascontiguousarray(adapted[columns][:, code * n_types : (code + 1) * n_types].toarray().T),
                 1 / weights[columns, code],
                 dispersions[columns, code],
-                record["costs"][code],
                 float(record["pseudocount"][code]),
                 bool(record["dense"][code]),
             )

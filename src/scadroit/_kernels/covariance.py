@@ -4,7 +4,16 @@ import numpy as np
 
 from scadroit._kernels.blocks import Block
 from scadroit._kernels.jit import kernel
-from scadroit._kernels.likelihood import RowModel, differentiate, dot, fill_hessian, load_row, mix, row_buffers
+from scadroit._kernels.likelihood import (
+    RowModel,
+    differentiate,
+    dot,
+    fill_hessian,
+    load_row,
+    mix,
+    row_buffers,
+    type_totals,
+)
 
 
 @kernel
@@ -34,11 +43,7 @@ def counting_variances(block: Block, model: RowModel, rna: np.ndarray, to_fracti
     profiles, vectors = row_buffers(model)
     counts, means, slopes, curvatures = vectors[0], vectors[1], vectors[2], vectors[3]
     hessian, order, x = np.empty((n_types, n_types)), np.empty(n_types, np.uint32), np.empty(n_types)
-    coverages, zero_costs, to_total = np.zeros(n_types), np.zeros(n_types), np.empty(n_types)
-    for k in range(n_types):
-        for gene in range(model.profiles.shape[1]):
-            coverages[k] += model.profiles[k, gene]
-            zero_costs[k] += 0 if model.dense else model.profiles[k, gene] / model.linear[gene]
+    (coverages, costs), to_total = type_totals(model), np.empty(n_types)
 
     for i in range(n_rows):
         size = covered = total = 0.0
@@ -80,7 +85,7 @@ def counting_variances(block: Block, model: RowModel, rna: np.ndarray, to_fracti
                 for b in range(n_present):
                     for c in range(n_present):
                         curvature -= hessian[a, b] * hessian[b, c] * hessian[a, c]
-                descent = max(zero_costs[k] - dot(profiles, k, slopes, n), 0)
+                descent = max(costs[k] - dot(profiles, k, slopes, n), 0)
                 # The distance at which the log-likelihood has fallen by 2, as that of two standard errors.
                 variance = (2 * scale / (descent + np.sqrt(descent**2 + 4 * max(curvature, 12 / size**2)))) ** 2
             variances[i, k] = max(variance, 0) / total**2

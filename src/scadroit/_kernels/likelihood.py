@@ -24,8 +24,6 @@ class RowModel(NamedTuple):
     linear: np.ndarray
     quadratic: np.ndarray
     """Unless `dense`, this is zero: the genes without counts then cost one constant for each type."""
-    costs: np.ndarray
-    """What the prior charges for a whole row of each type."""
     pseudocount: float
     """The prior's pull away from zero, in `dense` rows."""
     dense: bool
@@ -89,6 +87,17 @@ def row_buffers(model: RowModel) -> tuple[np.ndarray, np.ndarray]:
     skipped = (64 - np.int64(memory.ctypes.data % 64)) // 4  # rows that start on a cache line are a fifth faster
     table = memory[skipped : skipped + n_rows * room].reshape(n_rows, room)
     return model.profiles if model.dense else table[5:], table[:5]
+
+
+@kernel
+def type_totals(model: RowModel) -> tuple[np.ndarray, np.ndarray]:
+    """Give each type's share of RNA in these genes, and what a unit of it costs a sparse row that has no counts."""
+    coverages, costs = np.zeros(len(model.profiles)), np.zeros(len(model.profiles))
+    for k in range(len(coverages)):
+        for gene in range(model.profiles.shape[1]):
+            coverages[k] += model.profiles[k, gene]
+            costs[k] += 0 if model.dense else model.profiles[k, gene] / model.linear[gene]
+    return coverages, costs
 
 
 @inlined
@@ -158,29 +167,27 @@ def _advance(
 
 @kernel
 def fit_rows(block: Block, model: RowModel, amounts: np.ndarray, warm: bool) -> None:
-    """Maximise each row's penalised likelihood, in place. Unless `warm`, `amounts` start as rough shares.
+    """Maximise each row's likelihood, in place. Unless `warm`, `amounts` start as rough shares.
 
     After a few EM steps, each Newton step is a non-negative least-squares problem over the types that are present or
     would gain.
     """
-    n_types, n_genes = model.profiles.shape
+    n_types = len(model.profiles)
     profiles, vectors = row_buffers(model)
     counts, means, target_means, slopes, curvatures = vectors[0], vectors[1], vectors[2], vectors[3], vectors[4]
-    gains, costs, target, solution = np.empty(n_types), np.empty(n_types), np.empty(n_types), np.empty(n_types)
+    gains, target, solution = np.empty(n_types), np.empty(n_types), np.empty(n_types)
     hessian, linear, work = np.empty((n_types, n_types)), np.empty(n_types), np.empty((n_types + 1, n_types))
     chosen, free = np.empty(n_types, np.uint32), np.empty(n_types, np.uint32)
-    coverage, zero_costs = 0.0, np.zeros(n_types)
+    coverages, costs = type_totals(model)
+    coverage = 0.0
     for k in range(n_types):
-        for gene in range(n_genes):
-            coverage += model.profiles[k, gene] / n_types
-            zero_costs[k] += 0 if model.dense else model.profiles[k, gene] / model.linear[gene]
+        coverage += coverages[k] / n_types
 
     for i in range(len(amounts)):
         x, values, size = amounts[i], block.data[block.starts[i] : block.ends[i]], 0.0
         for j in range(len(values)):
             size += values[j] / coverage
         for k in range(n_types):
-            costs[k] = zero_costs[k] + model.costs[k] / size
             x[k] = target[k] = x[k] if warm else x[k] * size
         if size == 0:
             continue

@@ -15,6 +15,7 @@ from scadroit._core.model import CountModel, Method, Model, Problem
 from scadroit._core.platform import Platform, fit_platform, measured_genes
 from scadroit._core.profiles import Profiles, pair_ranks
 from scadroit._core.rows import Rows, join_lists
+from scadroit._core.sizes import estimated_cell_sizes
 from scadroit._kernels.blocks import Block
 from scadroit._kernels.likelihood import RowModel, fit_rows, residual_sums
 from scadroit._kernels.pair_ranks import UNRANKED
@@ -22,7 +23,6 @@ from scadroit._kernels.pair_ranks import UNRANKED
 N_GENES = 1500
 QUARTER_WEIGHT_RANK = 6  # in the platform fit, a gene of this rank has a quarter of the weight of the best
 PROFILE_CV = 0.3  # how far a gene in a mixture is expected to stray from the profiles, before its residuals are seen
-RARITY_COST = 3.0
 PSEUDOCOUNT = 0.2
 ADAPT_ROUNDS = 4
 ADAPT_CV = 0.15  # how far a type's profile is expected to differ from the reference's, beyond the platform factor
@@ -78,7 +78,7 @@ def _group_profiles(problem: Problem, denoise: bool) -> tuple[Profiles, np.ndarr
     measured = reference_profiles.measured_profiles(reference, genes)
     measured = measured.take(np.flatnonzero(measured_genes(problem.gene_totals[genes], measured.shares)))
     groups = reference_profiles.twin_groups(reference, measured)
-    members = (groups == np.arange(groups.max() + 1)[:, None]) * reference.cell_sizes
+    members = (groups == np.arange(groups.max() + 1)[:, None]) * estimated_cell_sizes(reference)
     members /= members.sum(axis=1, keepdims=True)
     profiles = (reference_profiles.denoise if denoise else reference_profiles.without_zeros)(reference, measured)
     merge = members.astype(np.float32)
@@ -113,12 +113,7 @@ def _row_model(problem: Problem, shares: np.ndarray, dispersions: np.ndarray, co
     if not problem.deep:
         linear, quadratic = linear + quadratic * typical_share * problem.depth / 2, 0 * quadratic
     shares, linear, quadratic = (np.ascontiguousarray(values, np.float32) for values in (shares, linear, quadratic))
-    return RowModel(shares, linear, quadratic, _rarity_costs(cohort), PSEUDOCOUNT, problem.deep)
-
-
-def _rarity_costs(cohort: np.ndarray) -> np.ndarray:
-    """Give the rates of exponential priors, by which a type that is rare in the cohort needs more evidence."""
-    return RARITY_COST / (len(cohort) * cohort + 0.2)
+    return RowModel(shares, linear, quadratic, PSEUDOCOUNT, problem.deep)
 
 
 def _adapt(solver: _Solver, sample: Rows) -> _Solver:
@@ -129,7 +124,6 @@ def _adapt(solver: _Solver, sample: Rows) -> _Solver:
     for _ in range(ADAPT_ROUNDS):
         parts, sums = sample.sum(partial(_fit_block, solver), *previous, combine=join_lists, description="Adapting")
         previous = [np.concatenate(parts)]
-        cohort = (previous[0] / np.maximum(previous[0].sum(axis=1, keepdims=True), 1e-30)).mean(axis=0)
         sums[:-1] *= spread  # back to the prior's weights
         credited, exposure, squares, n_rows = sums[:n_types], sums[n_types:-2], sums[-2], sums[-1]
         # Each gene's variance is scaled by its mean squared residual, with the mean of all genes as one more row.
@@ -140,9 +134,8 @@ def _adapt(solver: _Solver, sample: Rows) -> _Solver:
             profiles=((1 + trust * credited) / (1 / prior.profiles + trust * exposure)).astype(np.float32),
             linear=(prior.linear * spread).astype(np.float32),
             quadratic=(prior.quadratic * spread).astype(np.float32),
-            costs=_rarity_costs(cohort),
         )
-        solver = replace(solver, rows=rows, cohort=cohort)
+        solver = replace(solver, rows=rows)
     return solver
 
 
@@ -153,4 +146,4 @@ def _fit_block(
     return [amounts], residual_sums(block, solver.rows, amounts)
 
 
-METHOD = Method(fit, "rna")
+METHOD = Method(fit, "rna", estimated_cell_sizes)

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -86,7 +87,7 @@ def deconvolve(
     fractions
         Report fractions of `"cells"`, or of `"rna"`.
     cell_sizes
-        RNA per cell of each type, in any unit, in place of the reference's mean total counts.
+        RNA per cell of each type, in any unit, in place of the estimate from the reference's total counts.
     library_key
         Column of `obs` that names slides or batches. Each is fitted as in a run of its own; by default all rows share
         one platform correction.
@@ -138,7 +139,7 @@ def deconvolve(
     chosen = _choose_method(method, options or {})
     n_threads = thread_count(n_jobs)
     profiles, reference_key, attached_symbols = _choose_reference(target, reference, reference_key, cell_types)
-    sizes = rna_per_cell(profiles, cell_sizes)
+    sizes = rna_per_cell(profiles, cell_sizes, chosen)
     to_fractions = conversion(profiles, sizes, chosen.fractions, fractions)
     expression = Expression(target.adata, layer, use_raw, "scadroit.tl.deconvolve(data, ...")
     if use_raw and mask_var is not None:
@@ -229,7 +230,7 @@ def _choose_method(name: str, options: Mapping[str, Any]) -> Method:
     accepted = list(inspect.signature(method.fit).parameters)[1:]
     if unknown := [option for option in options if option not in accepted]:
         raise ValueError(f"method={name!r} has no option {listing(unknown)}. Its options are: {listing(accepted)}.")
-    return Method(partial(method.fit, **options), method.fractions)
+    return replace(method, fit=partial(method.fit, **options))
 
 
 def _choose_reference(
