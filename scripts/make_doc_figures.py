@@ -28,8 +28,9 @@ def main():
     sa.tl.adroit_reference(cells, groupby="cell_type", sample_key="donor")
     sa.tl.deconvolve(slide, cells)
     sa.tl.deconvolve(bulk, cells)
-    sa.tl.deconvolve(bulk, cells, method="adroit", key_added="adroit")
-    sa.tl.deconvolve(bulk, cells, method="nnls", key_added="nnls")
+    methods = ["likelihood", "adroit", "nnls"]
+    for method in methods:
+        sa.tl.deconvolve(bulk, cells, method=method, key_added=method)
 
     save(
         "pie_map",
@@ -39,7 +40,7 @@ def main():
     save("scatter_map", sa.pl.spatial_scatter(slide, ["beta", "alpha", "ductal"], size=1.6, show=False), 90)
     save("composition", sa.pl.composition(bulk, groupby="condition", sort_by="hba1c", show=False))
     save("reference", sa.pl.reference(cells, n_genes=3, show=False))
-    save("vs_truth", sa.pl.vs_truth(bulk, key=["adroit", "nnls"], show=False))
+    save("vs_truth", sa.pl.vs_truth(bulk, key=methods, show=False))
     save("association", sa.pl.association(bulk, "~ hba1c + age", cell_types=["beta", "alpha", "delta"], show=False))
 
 

@@ -52,7 +52,7 @@ def pancreas_cells() -> AnnData:
 
 
 def pancreas_bulk() -> AnnData:
-    """Give 24 simulated bulk samples of islets, pooled from two other donors than :func:`pancreas_cells`.
+    """Give 24 simulated bulk samples of islets, pooled from two other donors than the reference cells.
 
     Returns
     -------
@@ -80,7 +80,7 @@ def pancreas_bulk() -> AnnData:
 
 
 def pancreas_slide() -> AnnData:
-    """Give a simulated Visium-like slide with islets and ducts, pooled from the donors of :func:`pancreas_bulk`.
+    """Give a simulated Visium-like slide with islets and ducts, pooled from the donors of the bulk samples.
 
     Returns
     -------
