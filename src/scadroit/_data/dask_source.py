@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import dask
@@ -62,6 +63,9 @@ class DaskSource:
     def fold(self, jobs: Sequence[tuple[np.ndarray, Task]], combine: Combine | None, description: str) -> Any:
         """Combine neighbours on the workers, so that one result travels."""
         parts = self._delay(jobs)
+        if not _has_client():
+            # No task is ever repeated here, so one running total can grow in place, in far less memory than a tree.
+            parts = [reduce(dask.delayed(combine or operator.iadd), parts)]
         while len(parts) > 1:
             merged = [
                 dask.delayed(combine or operator.add)(a, b) for a, b in zip(parts[::2], parts[1::2], strict=False)
