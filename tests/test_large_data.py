@@ -192,3 +192,21 @@ print(column_sums(empty_block(2), np.ones(0)))
     assert (
         subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "[0. 0.]\n"
     )
+
+
+def test_overlapping_calls_give_blas_its_threads_back():
+    from threadpoolctl import threadpool_info, threadpool_limits
+
+    from scadroit._core.threads import serial_blas
+
+    def counts():
+        return [library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"]
+
+    with threadpool_limits(2, "blas"):
+        before, first, second = counts(), serial_blas(), serial_blas()
+        first.__enter__()
+        second.__enter__()
+        assert not before or 1 in counts()
+        first.__exit__(None, None, None)
+        second.__exit__(None, None, None)
+        assert counts() == before

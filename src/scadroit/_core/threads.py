@@ -4,9 +4,12 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
 from numbers import Integral
 from typing import Any
 
+from threadpoolctl import LibController, ThreadpoolController
 from tqdm import tqdm
 
 
@@ -17,6 +20,27 @@ def thread_count(n_jobs: int | None) -> int:
     if not isinstance(n_jobs, Integral) or n_jobs < 1:
         raise ValueError(f"n_jobs={n_jobs!r} is no number of threads. Give a positive integer, or None for all cores.")
     return int(n_jobs)
+
+
+@cache
+def _blas_libraries() -> list[LibController]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep BLAS to one thread. Our products are small, and its idle threads spin on the cores that ours need.
+
+    A library that is already serial is left alone, so calls that overlap cannot leave it serial afterwards.
+    """
+    parallel = [(library, count) for library in _blas_libraries() if (count := library.num_threads or 1) > 1]
+    try:
+        for library, _ in parallel:
+            library.set_num_threads(1)
+        yield
+    finally:
+        for library, count in parallel:
+            library.set_num_threads(count)
 
 
 def progress_options(description: str) -> dict[str, Any]:

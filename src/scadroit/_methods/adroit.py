@@ -51,7 +51,7 @@ def _donor_stability(cells: Statistics) -> np.ndarray:
 
 def _bootstrap_stability(cells: Statistics) -> np.ndarray:
     """Give the limit of resampling each type's cells and pooling them, which needs no random draws."""
-    return _stability(cells.n_cells @ cells.mean, cells.n_cells @ cells.variance)
+    return _stability(*(np.einsum("k,kg->g", cells.n_cells, values) for values in (cells.mean, cells.variance)))
 
 
 def _choose_variability(problem: Problem, variability: Variability) -> Variability:

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from tqdm import tqdm
 
 from scadroit._core.diagnostics import LOOKALIKE_ERROR
 from scadroit._core.model import Fractions, Method
 from scadroit._core.reference import Reference
 from scadroit._core.solve import Solution, solve
-from scadroit._core.threads import thread_count
+from scadroit._core.threads import progress_options, serial_blas, thread_count
 from scadroit._data.alignment import align, describe
 from scadroit._data.cell_sizes import CellSizes, conversion, rna_per_cell
 from scadroit._data.containers import Container, Target, prepare_to_write, resolve
@@ -158,10 +159,11 @@ def deconvolve(
     logger.info(describe(matching))
 
     to_rna = np.ones(len(profiles.types)) if sizes is None else conversion(profiles, sizes, chosen.fractions, "rna")
-    models = {library.name: chosen.fit(library.problem) for library in libraries}
-    solutions = [
-        solve(library.problem, models[library.name], alignment.usable, to_fractions, to_rna) for library in libraries
-    ]
+    models, solutions = {}, []
+    with serial_blas():
+        for library in tqdm(libraries, **progress_options("Fitting") | {"unit": "library", "disable": not library_key}):
+            models[library.name] = chosen.fit(library.problem)
+            solutions.append(solve(library.problem, models[library.name], alignment.usable, to_fractions, to_rna))
     per_row = {
         name: _in_row_order(target.adata.n_obs, libraries, [getattr(solution, name) for solution in solutions])
         for name in ("proportions", "fit", "unexplained")

@@ -7,7 +7,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from scadroit._core.threads import thread_count
+from scadroit._core.threads import serial_blas, thread_count
 from scadroit._core.type_profiles import estimate_profiles
 from scadroit._data.containers import Container
 from scadroit._data.derived import with_rows_of
@@ -93,9 +93,10 @@ def type_expression(
             "Choose a column with a few groups of many rows each."
         )
     rows = fit.rows.select(np.arange(n_genes))
-    profiles = estimate_profiles(
-        rows, fit.scales, fit.depths, fit.rna, groups, fit.profiles, fit.record["n_molecules"], n_threads
-    )
+    with serial_blas():
+        profiles = estimate_profiles(
+            rows, fit.scales, fit.depths, fit.rna, groups, fit.profiles, fit.record["n_molecules"], n_threads
+        )
     if wanted is None:
         return _profile_table(fit, profiles, groups, names[present], groupby)
     parts = rows.sum(partial(_split_block, profiles, wanted), fit.rna, groups, description="Splitting")
