@@ -13,8 +13,8 @@ from scadroit._core.selection import top
 from scadroit._kernels.blocks import Block
 from scadroit._kernels.diagnostics import agreement_sums, split_information
 
-LOOKALIKE_ERROR = 0.15
-"""Two types look alike if the split between them has a standard error above this."""
+LOOKALIKE_ERROR = 0.1
+"""Two types look alike if the split between them has a standard error above this. Real errors are about twice it."""
 
 _MAX_GENES = 2000
 _PROFILE_CV = 0.3

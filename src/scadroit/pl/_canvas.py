@@ -121,7 +121,9 @@ def inches(ax: Axes) -> np.ndarray:
 
 def _fit_figure(figure: Figure) -> None:
     panels = figure.get_size_inches().copy()
-    content = figure.get_tightbbox().padded(_MARGIN)
+    tight = figure.get_tightbbox()
+    # Text is a few percent wider at some resolutions, which adds up over a wide legend.
+    content = tight.padded(_MARGIN + 0.07 * max(tight.x1 - panels[0], 0), _MARGIN)
     figure.set_size_inches(*content.size)
     (left, bottom), (right, top) = -content.p0 / content.size, (panels - content.p0) / content.size
     figure.subplots_adjust(left, bottom, right, top)
