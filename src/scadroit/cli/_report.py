@@ -163,6 +163,9 @@ def _lookalikes(run: Run) -> Section:
         "These genes at this depth can hardly tell these pairs apart. Trust the sum of each, not its split.",
         "The error of the split is the standard error of one type's part, in a row that holds the two in equal parts.",
     ]
+    if len(pairs) > _MAX_ROWS:
+        text.append(f"Here are the closest {_MAX_ROWS} of {len(pairs):,} pairs. Try coarser labels or larger bins.")
+        pairs = pairs.iloc[:_MAX_ROWS]
     first, second = pairs["first"], pairs["second"]
     table = pd.DataFrame(
         {"mean sum": means[first].to_numpy() + means[second].to_numpy(), "error of the split": pairs["split_error"]}

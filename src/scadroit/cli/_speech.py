@@ -21,7 +21,7 @@ _PHRASES = {
     r"Save a reference with scadroit.*": "Make a reference with 'scadroit reference'.",
     r"scadroit\.tl\.adroit_reference": "'scadroit reference'",
     r"transpose with data = data\.T": "say where the file has its genes, with genes_in='rows' or genes_in='columns'",
-    r"The result's entry in \.uns lists them.*": "The report lists them all.",
+    r"The result's entry in \.uns lists them.*": "The report lists them.",
     r"^(cell_types|mask_obs) ": r"\1= ",
     r"Pass a comparison, such as .*": "Name a column of True and False.",
 }
