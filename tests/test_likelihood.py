@@ -182,3 +182,11 @@ def test_odd_but_valid_data_give_proportions_and_intervals(seed, n_types, n_cell
     assert np.isfinite(mixed.obsm["proportions_upper"][fitted]).all(axis=None)
     assert mixed.obs.loc[fitted, ["proportions_fit", "proportions_unexplained"]].stack().between(0, 1).all()
     assert np.isfinite(sa.tl.type_expression(mixed).X).all()
+
+
+def test_rows_too_shallow_for_most_pairs_get_one_plain_warning():
+    means = toy.profiles(list("ABCDEF"))
+    mixed = toy.mixtures(means, 300, n_cells=0.008)
+    with pytest.warns(UserWarning, match="too few counts in these genes to tell most pairs"):
+        sa.tl.deconvolve(mixed, summarised(toy.cells(means)))
+    assert mixed.obs["proportions_unexplained"].max() < 0.3

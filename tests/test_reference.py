@@ -182,3 +182,10 @@ def test_bad_input_is_named_and_changes_nothing(arguments, message):
     with pytest.raises(ValueError, match=message):
         sa.tl.adroit_reference(adata, **{"groupby": "cell_type"} | arguments)
     assert toy.snapshot(adata) == before
+
+
+def test_a_type_without_any_counts_is_named():
+    adata = toy.cells()
+    adata.X = adata.X.toarray() * (adata.obs["cell_type"] != "B").to_numpy()[:, None]
+    with pytest.raises(ValueError, match="'B' has zero counts"):
+        sa.tl.adroit_reference(adata, "cell_type")

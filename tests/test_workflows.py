@@ -148,7 +148,7 @@ def test_squidpy_and_scanpy_work_on_the_proportions(cells):
     theirs = sq.pl.spatial_scatter(shares, color="A", return_ax=True).collections[0].get_paths()
     ours = sa.pl.spatial_scatter(adata, "A", show=False).collections[0].get_offsets()
     np.testing.assert_allclose([path.get_extents().get_points().mean(axis=0) for path in theirs], ours, atol=1e-6)
-    sq.gr.spatial_neighbors(shares, coord_type="generic", n_neighs=4)
+    sq.gr.spatial_neighbors_knn(shares, n_neighs=4)
     moran = sq.gr.spatial_autocorr(shares, copy=True)["I"]
     assert moran[["A", "B"]].min() > 0.8
     sc.pp.neighbors(shares, n_neighbors=30, transformer="sklearn")

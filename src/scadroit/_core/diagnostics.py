@@ -18,6 +18,7 @@ LOOKALIKE_ERROR = 0.1
 
 _MAX_GENES = 2000
 _PROFILE_CV = 0.3
+_EXCESS_VARIANCE = 0.1  # of the unexplained share, before a row is seen
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Judge:
     gram: np.ndarray
     gains: np.ndarray
     """Two rows, for foreign genes and for markers: the unexplained RNA that one count too many stands for."""
+    typical_gains: np.ndarray
+    """Their means, over the counts in excess."""
     type_gains: np.ndarray
     """Types by those two: what a unit of each type's RNA would be mistaken for."""
     coverages: np.ndarray
@@ -43,6 +46,9 @@ class Judge:
             # A cosine in which y * (y - 1) stands for the squared mean, so that counting noise does not lower it.
             fit = np.minimum(product / np.sqrt(np.maximum(square, 0) * np.einsum("ik,ik->i", rna @ self.gram, rna)), 1)
             excess = gained / (depths * self.usable_share) - (rna @ self.type_gains).T / (rna @ self.coverages)
+            # In a shallow row one stray count could stand for all of the RNA, so shrink by the counting noise.
+            noise = np.maximum(excess, 0) * self.typical_gains[:, None] / (depths * self.usable_share)
+            excess *= _EXCESS_VARIANCE / (_EXCESS_VARIANCE + noise)
         return np.column_stack([fit, excess.max(axis=0).clip(0, 1)])
 
 
@@ -74,6 +80,7 @@ def prepare_judge(
         weights=weights.astype(np.float32),
         gram=(shares * weights) @ shares.T,
         gains=gains.astype(np.float32),
+        typical_gains=gains**2 @ observed / (gains @ observed + 1e-30),
         type_gains=shares @ gains.T,
         coverages=coverages,
         usable_share=totals[usable].sum() / problem.depths.sum(),

@@ -11,7 +11,7 @@ from scipy import sparse
 from scadroit._core.reference import STATISTICS, Statistics
 from scadroit._core.rows import Rows
 from scadroit._core.threads import thread_map
-from scadroit._core.type_sums import BlockSums, TypeSums
+from scadroit._core.type_sums import BlockSums, TypeSums, zeros_for
 from scadroit._kernels.blocks import empty_block
 from scadroit._kernels.moments import COUNT_BITS, type_moments
 from scadroit._kernels.negative_binomial import fit_dispersions
@@ -46,7 +46,9 @@ def summarize(
     arrays = dict(zip(STATISTICS, np.empty((len(STATISTICS), n_types, cells.n_columns), np.float32), strict=True))
 
     def finish(code: int) -> sparse.csr_array:
-        sums = total.types.pop(code, None) or TypeSums.of(empty_block(cells.n_columns), sizes[:0], donors[:0], n_donors)
+        sums = total.types.pop(code, None) or TypeSums.of(
+            empty_block(cells.n_columns), sizes[:0], donors[:0], n_donors, zeros_for(1, cells.n_columns)[0]
+        )
         moments = type_moments(
             sums.scaled, sums.histogram, sums.powers, n_cells[code], sizes[code], size_variance[code]
         )

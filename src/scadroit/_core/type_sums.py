@@ -14,6 +14,11 @@ from scadroit._kernels.blocks import Block, take_columns, take_rows
 from scadroit._kernels.survey import survey_rows
 
 
+def zeros_for(n_types: int, n_genes: int) -> np.ndarray:
+    """Give room for these types' sums in one piece, which the system maps far faster than many small ones."""
+    return np.zeros((n_types, (4 + 3 + moments.MAX_BINNED // 2) * n_genes))
+
+
 @dataclass
 class TypeSums:
     """The arrays of `moments.accumulate` for one type, and its raw sums for each donor."""
@@ -26,10 +31,11 @@ class TypeSums:
     donor_sums: sparse.csr_array
 
     @classmethod
-    def of(cls, block: Block, totals: np.ndarray, donors: np.ndarray, n_donors: int) -> Self:
-        """Sum cells of one type, of which there may be none."""
+    def of(cls, block: Block, totals: np.ndarray, donors: np.ndarray, n_donors: int, zeros: np.ndarray) -> Self:
+        """Sum cells of one type, of which there may be none, into a row of `zeros_for`."""
         n_genes = block.n_columns
-        arrays = np.zeros((n_genes, 4)), np.zeros((n_genes, moments.MAX_BINNED), np.int32), np.zeros((n_genes, 3))
+        scaled, powers, bins = (part.reshape(n_genes, -1) for part in np.split(zeros, [4 * n_genes, 7 * n_genes]))
+        arrays = scaled, bins.view(np.int32), powers
         parts, row_lengths = [], np.zeros(n_donors + 1, np.int32)
         for donor in np.unique(donors) if len(donors) else [0]:
             rows = np.flatnonzero(donors == donor)
@@ -77,18 +83,20 @@ class BlockSums:
             )
         totals = np.ascontiguousarray(survey["total"])
         codes = np.where(np.isfinite(totals) & (totals > 0) & (survey["negative"] == 0), types, -1)
-        sums = {}
-        for code in np.unique(codes[codes >= 0]):
+        sums, present = {}, np.unique(codes[codes >= 0])
+        for code, zeros in zip(present, zeros_for(len(present), block.n_columns), strict=True):
             rows = np.flatnonzero(codes == code)
-            sums[int(code)] = TypeSums.of(take_rows(block, rows), totals[rows], donors[rows], n_donors)
+            sums[int(code)] = TypeSums.of(take_rows(block, rows), totals[rows], donors[rows], n_donors, zeros)
         return cls(sums, [(positions, survey)])
 
     def __iadd__(self, other: BlockSums) -> Self:
+        # One new type would keep the memory of its whole block alive.
+        few_new = len(other.types.keys() - self.types.keys()) < len(other.types) / 2
         for code, sums in other.types.items():
             if code in self.types:
                 self.types[code] += sums
             else:
-                self.types[code] = sums
+                self.types[code] = deepcopy(sums) if few_new else sums
         self.surveys += other.surveys
         return self
 

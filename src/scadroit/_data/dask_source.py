@@ -53,7 +53,10 @@ class DaskSource:
         chunks = self._chunks_of(rows)
         if groups is not None:
             first = np.arange(self.offsets[chunks[0]], self.offsets[chunks[0] + 1])
-            chunks //= max(sources.DISK_BLOCK_VALUES // 2 // (self.run([(first, _count_values)], "Reading")[0] + 1), 1)
+            # Fewer values than from disk, as the chunks and their joined copy are in memory together.
+            chunks //= max(
+                3 * sources.DISK_BLOCK_VALUES // 4 // (self.run([(first, _count_values)], "Reading")[0] + 1), 1
+            )
         return split_at_changes(chunks)
 
     def run(self, jobs: Sequence[tuple[np.ndarray, Task]], description: str) -> Sequence[Any]:

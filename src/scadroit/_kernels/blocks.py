@@ -138,11 +138,6 @@ def row_products(block: Block, matrix: np.ndarray) -> np.ndarray:
     return products
 
 
-def row_sums(block: Block) -> np.ndarray:
-    """Sum each row."""
-    return row_products(block, np.ones((block.n_columns, 1)))[:, 0]
-
-
 def share_moments(block: Block, totals: np.ndarray) -> np.ndarray:
     """Give each column's sum and sum of squares after dividing rows by `totals`. The block must be packed."""
     scales = np.divide(1, totals, out=np.zeros(len(totals)), where=totals > 0)

@@ -215,7 +215,12 @@ def _lookalikes(types: pd.Index, solutions: list[Solution]) -> pd.DataFrame:
     order = np.argsort(-errors[first, second], kind="stable")
     first, second = first[order], second[order]
     pairs = pd.DataFrame({"first": types[first], "second": types[second], "split_error": errors[first, second]})
-    if len(pairs):
+    if len(pairs) > max(len(types) * (len(types) - 1) / 4, len(types)):
+        warn(
+            "A typical row has too few counts in these genes to tell most pairs of types apart, so single rows are "
+            "rough. Average over neighbours, use larger bins, or merge types."
+        )
+    elif len(pairs):
         named = "; ".join(f"{a!r} and {b!r}" for a, b in zip(pairs["first"][:4], pairs["second"][:4], strict=True))
         more = f", and {len(pairs) - 4} more pairs" if len(pairs) > 4 else ""
         warn(
