@@ -6,12 +6,16 @@ Each time is the median of several runs after one that compiles. The two tools t
 """
 
 import multiprocessing
+import pkgutil
 import tempfile
 import threading
 import time
 import tracemalloc
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
+from unittest import mock
 
 import anndata as ad
 import numpy as np
@@ -103,6 +107,46 @@ def cohort():
     show("500 bulk samples, the reference included", pd.DataFrame(table).T.rename_axis("method"), 2)
 
 
+STEPS = {
+    "Reference: sums and fits": "tl._reference.summarize",
+    "Checking the mixtures": "tl._deconvolve.open_libraries",
+    "Denoising": "_methods.likelihood._group_profiles",
+    "Platform fit": "_methods.likelihood._fit_platform",
+    "Choosing genes": "_methods.likelihood._genes_for_rows",
+    "Adapting": "_methods.likelihood._adapt",
+    "Solving and judging rows": "tl._deconvolve.solve",
+}
+
+
+def profile():
+    import workloads
+
+    table = {}
+    for name in ("visium", "hd_100k"):
+        work, spent = ours(*workloads.WORKLOADS[name]()), Counter()
+        work()
+
+        def timed(step, function, spent=spent):
+            def call(*arguments, **options):
+                start = time.perf_counter()
+                result = function(*arguments, **options)
+                spent[step] += time.perf_counter() - start
+                return result
+
+            return call
+
+        with ExitStack() as stack:
+            for step, path in STEPS.items():
+                stack.enter_context(
+                    mock.patch(f"scadroit.{path}", timed(step, pkgutil.resolve_name(f"scadroit.{path}")))
+                )
+            total = sum(seconds(work) for _ in range(5))
+        table[name] = {
+            step: round(1000 * value / 5) for step, value in {**spent, "The rest": total - spent.total()}.items()
+        }
+    show("Milliseconds in each step", pd.DataFrame(table).rename_axis("step"))
+
+
 def write_atlas(path, n_cells=1_000_000):
     """Repeat 20,000 cells of 46 types, without ever holding the whole."""
     import h5py
@@ -153,10 +197,9 @@ def atlas():
 
 
 if __name__ == "__main__":
-    sections = parse(__doc__, "visium", "hd_100k", "hd_1m", "cohort", "atlas").sections
+    sections = parse(__doc__, "visium", "hd_100k", "hd_1m", "cohort", "profile", "atlas").sections
     if slides := [name for name in sections if name.startswith(("visium", "hd"))]:
         beside_flashdeconv(slides)
-    if "cohort" in sections:
-        cohort()
-    if "atlas" in sections:
-        atlas()
+    for run in (cohort, profile, atlas):
+        if run.__name__ in sections:
+            run()
