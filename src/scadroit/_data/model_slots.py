@@ -150,6 +150,14 @@ class FittedMixtures:
         return codes
 
 
+def model_lost(key: str) -> MissingError:
+    """Give the error for proportions whose model is gone."""
+    return MissingError(
+        f"The model behind .obsm[{key!r}] is no longer on this object, as happens in anndata.concat. Run "
+        "scadroit.tl.deconvolve again, with library_key= for several slides, or do this step before joining them."
+    )
+
+
 def read_fit(
     result: Result, layer: str | None, call: str, n_threads: int, *, needs_counts: bool = False
 ) -> FittedMixtures:
@@ -170,10 +178,7 @@ def read_fit(
             )
         complete = set(_COUNT_MODEL) <= set(per_gene) and {*_PER_LIBRARY, "scale_variances"} <= set(record["model"])
     if not complete or list(record["cell_types"]) != list(result.proportions.columns):
-        raise MissingError(
-            f"The model behind .obsm[{key!r}] is no longer on this object, as happens in anndata.concat. Run "
-            "scadroit.tl.deconvolve again, with library_key= for several slides, or do this step before joining them."
-        )
+        raise model_lost(key)
     use_raw = bool(params.get("use_raw"))
     expression = Expression(adata, layer or params.get("layer"), use_raw and layer is None, call)
     if len(expression.var) != per_gene["genes"].shape[0]:

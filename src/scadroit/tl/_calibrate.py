@@ -7,7 +7,7 @@ import pandas as pd
 from scadroit._core.calibration import learn_scales
 from scadroit._data.containers import Container, prepare_to_write
 from scadroit._data.known import read_known
-from scadroit._data.messages import MissingError
+from scadroit._data.model_slots import model_lost
 from scadroit._data.result_slots import (
     DEFAULT_KEY,
     INTERVAL_TABLES,
@@ -75,10 +75,7 @@ def calibrate(
     """
     result = read_result(data, key, mod)
     if "model" not in result.record:
-        raise MissingError(
-            f"The model behind .obsm[{key!r}] is no longer on this object, as happens in anndata.concat. Run "
-            "scadroit.tl.deconvolve again, or calibrate before joining."
-        )
+        raise model_lost(key)
     if not copy:
         prepare_to_write(result.target.adata)
     rows, values, members = read_known(result, known, groups or {})
