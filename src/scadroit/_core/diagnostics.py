@@ -8,8 +8,7 @@ import numpy as np
 
 from scadroit._core.missing import find_signs
 from scadroit._core.model import Problem
-from scadroit._core.profiles import Profiles, measured_profiles, sample_sizes
-from scadroit._core.selection import top
+from scadroit._core.profiles import PROFILE_CV, Profiles, measured_profiles, most_contrasting, sample_sizes
 from scadroit._kernels.blocks import Block
 from scadroit._kernels.diagnostics import agreement_sums, split_information
 
@@ -17,7 +16,6 @@ LOOKALIKE_ERROR = 0.1
 """Two types look alike if the split between them has a standard error above this. Real errors are about twice it."""
 
 _MAX_GENES = 2000
-_PROFILE_CV = 0.3
 _EXCESS_VARIANCE = 0.1  # of the unexplained share, before a row is seen
 
 
@@ -54,10 +52,7 @@ class Judge:
 
 def judged_profiles(problem: Problem, genes: np.ndarray) -> Profiles:
     """Give the measured profiles of a model's genes, or of those that differ most if it has very many."""
-    if len(genes) > _MAX_GENES:
-        cpm = np.take(problem.reference.cpm, genes, axis=1)
-        genes = genes[top(cpm.var(axis=0) / (cpm.mean(axis=0) + 1e-9), _MAX_GENES)]
-    return measured_profiles(problem.reference, genes)
+    return measured_profiles(problem.reference, most_contrasting(problem.reference, genes, _MAX_GENES))
 
 
 def prepare_judge(
@@ -92,5 +87,5 @@ def split_errors(problem: Problem, profiles: Profiles) -> np.ndarray:
     """Give, above the diagonal, the standard error of one type's share in a typical row of two types in equal parts."""
     linear = np.full(len(profiles.genes), 1 / problem.depth, np.float32)
     noise = profiles.variances * profiles.shares / (profiles.shares + 0.5 / sample_sizes(problem.reference)[1])
-    information = split_information(profiles.shares, noise, linear, np.float32(_PROFILE_CV**2))
+    information = split_information(profiles.shares, noise, linear, np.float32(PROFILE_CV**2))
     return np.triu(1 / np.sqrt(np.maximum(information, 4)), 1)  # an error above a half says no more

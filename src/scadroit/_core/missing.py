@@ -15,7 +15,7 @@ from scadroit._core.platform import fit_platform
 from scadroit._core.profiles import Profiles, sample_sizes, without_zeros
 from scadroit._core.rows import Rows
 from scadroit._core.selection import top
-from scadroit._kernels.blocks import Block, as_csr, column_sums, row_products
+from scadroit._kernels.blocks import Block, as_dense, column_sums, row_products
 from scadroit._kernels.diagnostics import excess_sums
 
 _N_SEEDS, _N_MARKERS, _N_KNOWN_MARKERS = 100, 60, 10
@@ -129,7 +129,7 @@ def _marker_gains(cohort: _Cohort, strengths: np.ndarray) -> np.ndarray:
 def _leading_genes(sample: Rows, scales: np.ndarray, strengths: np.ndarray) -> np.ndarray:
     """Weigh the genes of the strongest group that rises and falls together."""
     seeds = np.flatnonzero(strengths)
-    shares = sample.select(seeds).stack(_dense, description="Judging") * scales[:, None]
+    shares = sample.select(seeds).stack(as_dense, description="Judging") * scales[:, None]
     units = np.sqrt(strengths[seeds]) / (shares.std(axis=0) + 1e-3 * shares.mean(axis=0) + 1e-12) * shares.any(axis=0)
     centred = (shares - shares.mean(axis=0)) * units
     loadings = np.linalg.eigh(centred.T @ centred)[1][:, -1]
@@ -151,10 +151,6 @@ def _contrast(cohort: _Cohort, rich: np.ndarray, poor: np.ndarray) -> np.ndarray
         credit = _credit(profile, ceiling[chosen], _DOUBT_BETWEEN_ROWS * cohort.platform_variance)
         gains[genes] = weights * credit / (weights @ (profile - poor[genes]))
     return gains
-
-
-def _dense(block: Block) -> np.ndarray:
-    return as_csr(block).toarray()
 
 
 def _pool(block: Block, *row_weights: np.ndarray) -> np.ndarray:

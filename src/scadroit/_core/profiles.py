@@ -11,6 +11,7 @@ from scadroit._core.selection import top
 from scadroit._core.threads import thread_map
 from scadroit._kernels.pair_ranks import UNRANKED, best_pair_ranks
 
+PROFILE_CV = 0.3  # how far a gene in a mixture is expected to stray from the profiles, before its residuals are seen
 _MIN_COUNTS = 8
 _MIN_CANDIDATES, _MAX_CANDIDATES = 400, 5000
 _N_WELL_MEASURED = 1500
@@ -41,11 +42,16 @@ class Profiles:
 def candidate_genes(reference: Reference, genes: np.ndarray) -> np.ndarray:
     """Keep the genes that some type has enough counts of, and of those the ones that differ most between types."""
     counts = (reference.mean * reference.n_cells[:, None].astype(np.float32)).max(axis=0)[genes]
-    genes = genes[(counts >= _MIN_COUNTS) | top(counts, _MIN_CANDIDATES)]
-    if len(genes) <= _MAX_CANDIDATES:
+    counted = genes[(counts >= _MIN_COUNTS) | top(counts, _MIN_CANDIDATES)]
+    return most_contrasting(reference, counted, _MAX_CANDIDATES)
+
+
+def most_contrasting(reference: Reference, genes: np.ndarray, n: int) -> np.ndarray:
+    """Keep the `n` genes whose variance across types is largest for their mean, or all if there are no more."""
+    if len(genes) <= n:
         return genes
     cpm = np.take(reference.cpm, genes, axis=1)
-    return genes[top(cpm.var(axis=0) / cpm.mean(axis=0), _MAX_CANDIDATES)]
+    return genes[top(cpm.var(axis=0) / (cpm.mean(axis=0) + 1e-9), n)]
 
 
 def measured_profiles(reference: Reference, genes: np.ndarray) -> Profiles:

@@ -9,7 +9,7 @@ import numpy as np
 
 from scadroit._core.diagnostics import Judge, judged_profiles, prepare_judge, split_errors
 from scadroit._core.model import Model, Problem
-from scadroit._kernels.blocks import Block, take_columns
+from scadroit._kernels.blocks import Block, pack
 
 
 @dataclass(frozen=True)
@@ -35,10 +35,7 @@ def solve(problem: Problem, model: Model, usable: np.ndarray, to_fractions: np.n
 def _solve_block(
     model: Model, judge: Judge, to_fractions: np.ndarray, to_rna: np.ndarray, block: Block, depths: np.ndarray
 ) -> np.ndarray:
-    n_genes = len(model.genes)
-    columns = np.arange(block.n_columns, dtype=np.int32)
-    columns[n_genes:] = -1
-    own = take_columns(block, columns, n_genes, np.ones(len(depths)))
+    own = pack(block, len(model.genes))
     amounts = model.solve(own)
     totals = amounts @ to_fractions
     totals[(own.ends == own.starts) | (totals <= 0)] = np.nan

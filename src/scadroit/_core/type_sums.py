@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from scadroit._kernels import moments
-from scadroit._kernels.blocks import Block, take_columns, take_rows
+from scadroit._kernels.blocks import Block, pack, take_rows
 from scadroit._kernels.survey import survey_rows
 
 
@@ -78,9 +78,7 @@ class BlockSums:
         """Sum the cells of a block that have valid counts."""
         survey = survey_rows(block)
         if survey["unordered"].any():
-            block = take_columns(
-                block, np.arange(block.n_columns, dtype=np.int32), block.n_columns, np.ones(len(types))
-            )
+            block = pack(block)
         totals = np.ascontiguousarray(survey["total"])
         codes = np.where(np.isfinite(totals) & (totals > 0) & (survey["negative"] == 0), types, -1)
         sums, present = {}, np.unique(codes[codes >= 0])

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from scadroit._core.model import Problem
-from scadroit._core.rows import Rows
+from scadroit._core.rows import Rows, join_lists
 from scadroit._data.alignment import MIN_GENES, Alignment
 from scadroit._data.containers import Target
 from scadroit._data.labels import encode
@@ -109,7 +109,7 @@ def count_expressed(libraries: list[Library]) -> int:
 
 
 def _survey(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-    surveys, column_totals = rows.sum(_survey_block, combine=_join, description="Checking values")
+    surveys, column_totals = rows.sum(_survey_block, combine=join_lists, description="Checking values")
     return np.concatenate(surveys), column_totals
 
 
@@ -117,7 +117,3 @@ def _survey_block(block: Block) -> tuple[list[np.ndarray], np.ndarray]:
     survey = survey_rows(block)
     with np.errstate(all="ignore"):  # bad values are reported once all are seen
         return [survey], column_sums(block, count_scales(survey, block.n_columns))
-
-
-def _join(a: tuple[list[np.ndarray], np.ndarray], b: tuple[list[np.ndarray], np.ndarray]) -> tuple:
-    return a[0] + b[0], a[1] + b[1]

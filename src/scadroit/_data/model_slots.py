@@ -18,13 +18,11 @@ from scadroit._data.containers import in_memory
 from scadroit._data.formats import loaded
 from scadroit._data.labels import encode
 from scadroit._data.messages import MissingError
-from scadroit._data.result_slots import Result
+from scadroit._data.result_slots import COUNT_MODEL_SLOTS, MODEL_SLOTS, Result
 from scadroit._data.values import Expression, count_scales
 from scadroit._kernels.likelihood import RowModel
 from scadroit._kernels.survey import survey_rows
 
-_ALWAYS = ("genes", "profiles", "weights", "factors")
-_COUNT_MODEL = ("adapted", "dispersions")
 _PER_LIBRARY = ("pseudocount", "dense")
 
 
@@ -168,15 +166,19 @@ def read_fit(
         per_gene = record["model"]["varm"]
     else:
         per_gene = {
-            name: adata.varm[f"{key}_{name}"] for name in (*_ALWAYS, *_COUNT_MODEL) if f"{key}_{name}" in adata.varm
+            name: adata.varm[f"{key}_{name}"]
+            for name in (*MODEL_SLOTS, *COUNT_MODEL_SLOTS)
+            if f"{key}_{name}" in adata.varm
         }
-    complete = set(_ALWAYS) <= set(per_gene) and {"to_rna", "libraries"} <= set(record.get("model", {}))
+    complete = set(MODEL_SLOTS) <= set(per_gene) and {"to_rna", "libraries"} <= set(record.get("model", {}))
     if complete and needs_counts:
         if record.get("method") != "likelihood":
             raise ValueError(
                 f"This needs a fit by the default method, not by {record.get('method')!r}. Fit again without method=."
             )
-        complete = set(_COUNT_MODEL) <= set(per_gene) and {*_PER_LIBRARY, "scale_variances"} <= set(record["model"])
+        complete = set(COUNT_MODEL_SLOTS) <= set(per_gene) and {*_PER_LIBRARY, "scale_variances"} <= set(
+            record["model"]
+        )
     if not complete or list(record["cell_types"]) != list(result.proportions.columns):
         raise model_lost(key)
     use_raw = bool(params.get("use_raw"))

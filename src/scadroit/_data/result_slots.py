@@ -19,7 +19,8 @@ from scadroit._data.messages import MissingError, listing
 DEFAULT_KEY = "proportions"
 INTERVAL_TABLES = ("lower", "upper")
 DERIVED_TABLES = (*INTERVAL_TABLES, "uncalibrated")
-_PER_GENE = ("genes", "profiles", "weights", "factors", "adapted", "dispersions")
+MODEL_SLOTS = ("genes", "profiles", "weights", "factors")
+COUNT_MODEL_SLOTS = ("adapted", "dispersions")
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ def write_result(
     """Store a new fit, and clear what was derived from the one before it."""
     adata.uns[key] = header(RESULT) | record
     clear_tables(adata, key, DERIVED_TABLES)
-    for name in _PER_GENE:
+    for name in (*MODEL_SLOTS, *COUNT_MODEL_SLOTS):
         adata.varm.pop(f"{key}_{name}", None)
     write_table(adata, key, per_row["proportions"], pd.Index(record["cell_types"].tolist()))
     adata.obs[f"{key}_fit"], adata.obs[f"{key}_unexplained"] = per_row["fit"], per_row["unexplained"]

@@ -59,9 +59,22 @@ def join_blocks(blocks: Sequence[Block]) -> Block:
     )
 
 
+def pack(block: Block, n_columns: int | None = None) -> Block:
+    """Copy a block, or its first columns, with adjacent rows, no stored zeros and repeated entries summed."""
+    n_columns = block.n_columns if n_columns is None else n_columns
+    targets = np.arange(block.n_columns, dtype=np.int32)
+    targets[n_columns:] = -1
+    return take_columns(block, targets, n_columns, np.ones(len(block.ends)))
+
+
+def as_dense(block: Block) -> np.ndarray:
+    """Copy a block into a float64 array."""
+    return as_csr(block).astype(np.float64).toarray()
+
+
 def as_csr(block: Block) -> sparse.csr_array:
     """Copy a block into a SciPy matrix."""
-    packed = take_columns(block, np.arange(block.n_columns, dtype=np.int32), block.n_columns, np.ones(len(block.ends)))
+    packed = pack(block)
     indptr = np.append(0, packed.ends).astype(np.int32)
     return sparse.csr_array((packed.data, packed.indices.view(np.int32), indptr), (len(block.ends), block.n_columns))
 

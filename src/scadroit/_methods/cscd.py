@@ -15,7 +15,7 @@ from scadroit._core.model import Method, Model, NotApplicableError, Problem
 from scadroit._core.reference import Statistics
 from scadroit._core.shrinkage import ShrunkCovariance
 from scadroit._core.warning import warn
-from scadroit._kernels.blocks import Block, as_csr
+from scadroit._kernels.blocks import as_dense
 
 MAX_VALUES = 50_000_000  # samples times genes, which are held at once as float64
 _MIN_SAMPLES = 3  # the shrunk covariance of two has no inverse
@@ -46,17 +46,13 @@ def _choose_genes(problem: Problem, min_difference: float) -> np.ndarray:
     return genes[marks.any(axis=0)]
 
 
-def _dense(block: Block) -> np.ndarray:
-    return as_csr(block).astype(np.float64).toarray()
-
-
 def _cohort_cpm(problem: Problem, genes: np.ndarray) -> np.ndarray:
     if len(problem.mixtures) * len(genes) > MAX_VALUES:
         raise NotApplicableError(
             f"CSCD holds all samples at once, and {len(problem.mixtures):,} samples by {len(genes):,} genes exceed its "
             f"limit of {MAX_VALUES:,} values. Pass fewer genes=, or use the default method."
         )
-    values = problem.mixtures.select(genes).stack(_dense, description="Reading")
+    values = problem.mixtures.select(genes).stack(as_dense, description="Reading")
     totals = values.sum(axis=1, keepdims=True)
     if not totals.all():
         values, totals = values[totals[:, 0] > 0], totals[totals[:, 0] > 0]

@@ -13,7 +13,7 @@ import numpy as np
 from scadroit._core import profiles as reference_profiles
 from scadroit._core.model import CountModel, Method, Model, Problem
 from scadroit._core.platform import Platform, fit_platform, measured_genes
-from scadroit._core.profiles import Profiles, pair_ranks
+from scadroit._core.profiles import PROFILE_CV, Profiles, pair_ranks
 from scadroit._core.rows import Rows, join_lists
 from scadroit._core.sizes import estimated_cell_sizes
 from scadroit._kernels.blocks import Block
@@ -22,7 +22,6 @@ from scadroit._kernels.pair_ranks import UNRANKED
 
 N_GENES = 1500
 QUARTER_WEIGHT_RANK = 6  # in the platform fit, a gene of this rank has a quarter of the weight of the best
-PROFILE_CV = 0.3  # how far a gene in a mixture is expected to stray from the profiles, before its residuals are seen
 PSEUDOCOUNT = 0.2
 ADAPT_ROUNDS = 4
 ADAPT_CV = 0.15  # how far a type's profile is expected to differ from the reference's, beyond the platform factor

@@ -14,7 +14,7 @@ from scadroit._data.colors import OTHER_COLOR
 from scadroit._data.containers import in_memory
 from scadroit._data.labels import as_text, type_positions
 from scadroit._data.messages import listing
-from scadroit._data.result_slots import Result
+from scadroit._data.result_slots import INTERVAL_TABLES, Result
 
 type Names = str | Sequence[str]
 type Merge = Mapping[str, Names]
@@ -54,7 +54,7 @@ class Types:
     def intervals(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray | None:
         """Give the lower and upper ends, if there are any. They are NaN for merged types, as intervals do not add."""
         obsm, names = self.result.target.adata.obsm, self.result.proportions.columns
-        slots = [f"{self.result.key}_{end}" for end in ("lower", "upper")]
+        slots = [f"{self.result.key}_{end}" for end in INTERVAL_TABLES]
         if not all(slot in obsm for slot in slots):
             return None
         tables = [in_memory(obsm[slot]).rename(columns=str).reindex(columns=names) for slot in slots]
