@@ -1,8 +1,5 @@
 """Score the default method: beside the peers, without each of its parts, and in the uses that the cases leave out."""
 
-from contextlib import ExitStack
-from unittest import mock
-
 import anndata as ad
 import numpy as np
 import pandas as pd
@@ -10,16 +7,16 @@ from common import geometric_mean, grouped, parse, prepared, show, truth_of
 from scipy import stats
 
 import scadroit as sa
-from scadroit._methods import likelihood
+from scadroit._model.settings import Settings
 
 ABLATIONS = {
-    "nothing": ({}, {}),
-    "denoising": ({"denoise": False}, {}),
-    "the platform correction": ({"correct_platform": False}, {}),
-    "the markers' lead in the platform fit": ({}, {"QUARTER_WEIGHT_RANK": 1e9}),
-    "adapting profiles": ({}, {"ADAPT_CV": 1e-6}),
-    "adapting profiles and variances": ({"adapt": False}, {}),
-    "the prior on bulk rows": ({}, {"PSEUDOCOUNT": 1e-6}),
+    "nothing": {},
+    "denoising": {"denoise": False},
+    "the platform correction": {"correct_platform": False},
+    "the markers' lead in the platform fit": {"settings": Settings(quarter_weight_rank=1e9)},
+    "adapting profiles": {"settings": Settings(adapt_cv=1e-6)},
+    "adapting profiles and variances": {"adapt": False},
+    "the prior on bulk rows": {"settings": Settings(pseudocount=1e-6)},
 }
 
 
@@ -48,14 +45,11 @@ def ablation():
     sets = {"shared": shared}
     sets |= {name: {case: prepared(load) for case, load in loads.items()} for name, loads in further.items()}
     table = {}
-    for part, (options, constants) in ABLATIONS.items():
-        with ExitStack() as stack:
-            for name, value in constants.items():
-                stack.enter_context(mock.patch.object(likelihood, name, value))
-            table[part] = {
-                name: geometric_mean([error(*pair, options=options) for pair in pairs.values()])
-                for name, pairs in sets.items()
-            }
+    for part, options in ABLATIONS.items():
+        table[part] = {
+            name: geometric_mean([error(*pair, options=options) for pair in pairs.values()])
+            for name, pairs in sets.items()
+        }
     table["everything (AdRoit)"] = {
         name: geometric_mean([error(*pair, method="adroit") for pair in pairs.values()]) for name, pairs in sets.items()
     }

@@ -110,10 +110,10 @@ def cohort():
 STEPS = {
     "Reference: sums and fits": "tl._reference.summarize",
     "Checking the mixtures": "tl._deconvolve.open_libraries",
-    "Denoising": "_methods.likelihood._group_profiles",
-    "Platform fit": "_methods.likelihood._fit_platform",
-    "Choosing genes": "_methods.likelihood._genes_for_rows",
-    "Adapting": "_methods.likelihood._adapt",
+    "Denoising": "_model.learning._group_profiles",
+    "Platform fit": "_model.learning._fit_platform",
+    "Choosing genes": "_model.learning._genes_for_rows",
+    "Adapting": "_model.learning._adapt",
     "Solving and judging rows": "tl._deconvolve.solve",
 }
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 
 import scadroit as sa
-from scadroit._kernels.nnls import minimize, solve_nonnegative
+from scadroit._model.nnls import minimize, solve_nonnegative
 
 
 @given(st.integers(0, 10**6), st.integers(1, 25), st.integers(1, 40), st.booleans())

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from scipy import linalg, optimize, stats
 
 import scadroit as sa
-from scadroit._core.hurdle import hurdle_pvalues
-from scadroit._core.shrinkage import ShrunkCovariance
-from scadroit._data.reference_slots import read_reference
-from scadroit._kernels.simplex import solve_simplex
 from scadroit._methods import cscd
+from scadroit._methods._hurdle import hurdle_pvalues
+from scadroit._methods._shrinkage import ShrunkCovariance
+from scadroit._methods._simplex import solve_simplex
+from scadroit._storage.references import read_reference
 
 each_method = pytest.mark.parametrize("method", ["bisque", "cscd"])
 

@@ -8,7 +8,7 @@ import pytest
 import toy
 
 import scadroit as sa
-from scadroit._data.formats import FORMAT_VERSION
+from scadroit._storage.formats import FORMAT_VERSION
 
 FOLDER = Path(__file__).with_name("formats")
 pytestmark = pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import scadroit as sa
-from scadroit._data.gene_names import is_mitochondrial, match_names
+from scadroit._inputs.gene_names import is_mitochondrial, match_names
 
 IDS = [f"ENSG{j:011}" for j in range(toy.N_GENES)]
 

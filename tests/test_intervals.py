@@ -5,9 +5,9 @@ import pytest
 import toy
 
 import scadroit as sa
-from scadroit._kernels.blocks import as_block
-from scadroit._kernels.covariance import counting_variances
-from scadroit._kernels.likelihood import RowModel, fit_rows
+from scadroit._blocks.block import as_block
+from scadroit._model.information import counting_variances
+from scadroit._model.row_fit import RowModel, fit_rows
 
 
 def bounds(mixed, cells=None, level=0.95, **options):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import scadroit as sa
-from scadroit._data import sources
+from scadroit._blocks import local_source
 from scadroit._methods import METHODS
 
 pytestmark = pytest.mark.parametrize("method", METHODS)
@@ -73,13 +73,13 @@ def test_format_and_dtype(method, seed, convert, dtype):
 def test_block_size_and_threads(method, seed, size, n_jobs):
     expected = fit(*data(seed), method)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sources, "MEMORY_BLOCK_VALUES", size)
+        patch.setattr(local_source, "MEMORY_BLOCK_VALUES", size)
         assert_same(fit(*data(seed), method, n_jobs=n_jobs), expected)
 
 
 @pytest.mark.parametrize("convert", [np.array, sparse.csr_matrix, sparse.csc_matrix])
 def test_on_disk_in_small_blocks(method, convert, tmp_path, monkeypatch):
-    monkeypatch.setattr(sources, "DISK_BLOCK_VALUES", 1500)
+    monkeypatch.setattr(local_source, "DISK_BLOCK_VALUES", 1500)
     backed = []
     for name, adata in enumerate(data(0)):
         adata.X = convert(adata.to_df().to_numpy())

@@ -9,6 +9,7 @@ import threading
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import anndata as ad
 import dask.array as da
@@ -19,9 +20,10 @@ import toy
 from scipy import sparse
 
 import scadroit as sa
-from scadroit._core import solve
-from scadroit._data import sources
+from scadroit._blocks import local_source
 from scadroit._methods import METHODS, likelihood
+from scadroit._methods import _solve as solve
+from scadroit._model.settings import Settings
 
 
 def spots(n=150):
@@ -58,8 +60,8 @@ def stored(adata, how, path):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(sources, "DISK_BLOCK_VALUES", 9000)
-    monkeypatch.setattr(likelihood, "_SAMPLE_ROWS", (60, 60))
+    monkeypatch.setattr(local_source, "DISK_BLOCK_VALUES", 9000)
+    monkeypatch.setattr(likelihood, "Settings", partial(Settings, sample_rows=(60, 60)))
 
 
 @pytest.mark.usefixtures("small_blocks")
@@ -98,8 +100,8 @@ def test_memory_follows_the_block_size(cells, tmp_path, monkeypatch):
     mixed = toy.mixtures(shares=20_000, n_cells=2)
     mixed.X = sparse.csr_matrix(mixed.X)
     mixed.write_h5ad(tmp_path / "spots.h5ad")
-    monkeypatch.setattr(sources, "DISK_BLOCK_VALUES", 100_000)
-    monkeypatch.setattr(likelihood, "_SAMPLE_ROWS", (200, 200))
+    monkeypatch.setattr(local_source, "DISK_BLOCK_VALUES", 100_000)
+    monkeypatch.setattr(likelihood, "Settings", partial(Settings, sample_rows=(200, 200)))
     backed = ad.read_h5ad(tmp_path / "spots.h5ad", backed="r")
     sa.tl.deconvolve(backed, cells, n_jobs=2)  # compiles
     tracemalloc.start()
@@ -164,7 +166,7 @@ def test_a_forked_process_can_fit_after_its_parent():
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
 def test_an_interrupt_stops_the_work_and_changes_nothing(cells, monkeypatch):
     mixed, solve_block, calls = spots(2000), solve._solve_block, []
-    monkeypatch.setattr(sources, "MEMORY_BLOCK_VALUES", 5000)
+    monkeypatch.setattr(local_source, "MEMORY_BLOCK_VALUES", 5000)
 
     def interrupted(*arguments):
         calls.append(None)
@@ -186,7 +188,7 @@ def test_kernels_work_where_no_cache_can_be_written():
     script = """
 import numba.core.caching, numpy as np
 numba.core.caching.CacheImpl._locator_classes = []  # as when every folder is read-only
-from scadroit._kernels.blocks import column_sums, empty_block
+from scadroit._blocks.block import column_sums, empty_block
 print(column_sums(empty_block(2), np.ones(0)))
 """
     assert (
@@ -197,7 +199,7 @@ print(column_sums(empty_block(2), np.ones(0)))
 def test_overlapping_calls_give_blas_its_threads_back():
     from threadpoolctl import threadpool_info, threadpool_limits
 
-    from scadroit._core.threads import serial_blas
+    from scadroit._blocks.threads import serial_blas
 
     def counts():
         return [library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"]

@@ -8,10 +8,9 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 
 import scadroit as sa
-from scadroit._core.profiles import pair_ranks
-from scadroit._kernels.blocks import as_block
-from scadroit._kernels.likelihood import RowModel, fit_rows
-from scadroit._kernels.pair_ranks import UNRANKED
+from scadroit._blocks.block import as_block
+from scadroit._model.pair_ranks import UNRANKED, pair_ranks
+from scadroit._model.row_fit import RowModel, fit_rows
 
 
 def rmse(mixed, cells, **options):

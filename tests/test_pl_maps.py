@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from matplotlib.colors import to_rgb
 
 import scadroit as sa
-from scadroit._data.colors import OTHER_COLOR
+from scadroit._inputs.colors import OTHER_COLOR
 from scadroit.pl._wedges import wedge_path
 
 

@@ -16,7 +16,7 @@ from matplotlib.colors import to_rgb
 from skimage.color import deltaE_ciede2000, rgb2lab
 
 import scadroit as sa
-from scadroit._data.colors import OTHER_COLOR, default_colors
+from scadroit._inputs.colors import OTHER_COLOR, default_colors
 
 ODD = ["_hidden", r"$\bad{$ cells", "L2/3 <IT>"]
 COLORS = ["#112233", "#aa5500", "#00aa55"]

@@ -12,7 +12,7 @@ import toy
 from scipy import sparse
 
 import scadroit as sa
-from scadroit._data import sources
+from scadroit._blocks import local_source
 
 IDS = [f"ENSG{j:011}" for j in range(toy.N_GENES)]
 
@@ -120,7 +120,7 @@ def test_report_08_memory_follows_the_block_size(cells, monkeypatch, tmp_path):
     fit(ad.AnnData(bins, var=cells.var[[]]), cells)  # compiled before memory is traced
     peaks, results = [], []
     for size in (200_000, 20_000_000):
-        monkeypatch.setattr(sources, "DISK_BLOCK_VALUES", size)
+        monkeypatch.setattr(local_source, "DISK_BLOCK_VALUES", size)
         slide = ad.read_h5ad(tmp_path / "bins.h5ad", backed="r")
         peaks.append(peak_bytes(lambda slide=slide: results.append(fit(slide, cells, n_jobs=1))))
     assert peaks[0] < peaks[1] / 2

@@ -20,12 +20,16 @@ LAYERS = [
     {"cli", "datasets", "io"},
     {"pl"},
     {"tl", "pp", "get", "sim", "metrics"},
-    {"_data"},
+    {"_spatial"},
+    {"_storage"},
+    {"_inputs"},
     {"_methods"},
-    {"_core"},
-    {"_kernels"},
+    {"_model"},
+    {"_reference"},
+    {"_blocks"},
+    {"_messages"},
 ]
-DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
+DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in sorted(layer)}
 CONTAINER_LIBRARIES = {"anndata", "mudata", "spatialdata", "scanpy", "squidpy"}
 PUBLIC = {
     f"{space}.{name}": getattr(getattr(sa, space), name) for space in sa.__all__ for name in getattr(sa, space).__all__
@@ -44,7 +48,7 @@ START_FROM_COUNTS = {
 
 def imports(folder):
     """Give each file with the parts of each name that it imports, also inside functions."""
-    for path in (PACKAGE / folder).rglob("*.py"):
+    for path in [*(PACKAGE / folder).rglob("*.py"), *PACKAGE.glob(f"{folder}.py")]:
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Import):
                 yield from ((path.name, alias.name.split(".")) for alias in node.names)
@@ -54,7 +58,7 @@ def imports(folder):
 
 
 def test_every_folder_has_a_layer():
-    assert {path.parent.name for path in PACKAGE.glob("*/*.py")} == set(DEPTH)
+    assert {path.parent.name for path in PACKAGE.glob("*/*.py")} == set(DEPTH) - {"_messages"}
 
 
 @pytest.mark.parametrize("folder", DEPTH)
@@ -64,7 +68,7 @@ def test_imports_point_down(folder):
     assert not [(file, parts) for file, parts in own if (DEPTH[parts[1]] if parts[1:] else 0) < DEPTH[folder]]
 
 
-@pytest.mark.parametrize("folder", ["_methods", "_core", "_kernels"])
+@pytest.mark.parametrize("folder", ["_methods", "_model", "_reference", "_blocks"])
 def test_the_numerical_layers_know_no_containers(folder):
     assert not [(file, parts) for file, parts in imports(folder) if parts[0] in CONTAINER_LIBRARIES]
 

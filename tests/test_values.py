@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import scadroit as sa
-from scadroit._data.values import Expression
-from scadroit._kernels.survey import survey_rows
+from scadroit._blocks.survey import survey_rows
+from scadroit._inputs.values import Expression
 
 
 def check(values):

@@ -5,11 +5,12 @@ from typing import Literal, get_args
 import numpy as np
 from scipy import sparse
 
-from scadroit._core.least_squares import LeastSquares
-from scadroit._core.model import Method, Model, NotApplicableError, Problem
-from scadroit._core.reference import Statistics
-from scadroit._core.selection import informative_genes
-from scadroit._kernels.blocks import share_moments
+from scadroit._blocks.block import share_moments
+from scadroit._methods._informative import informative_genes
+from scadroit._methods._least_squares import LeastSquares
+from scadroit._methods._method import Method, Model, NotApplicableError
+from scadroit._model.problem import Problem
+from scadroit._reference.reference import Statistics
 
 Variability = Literal["auto", "mixtures", "donors", "bootstrap"]
 

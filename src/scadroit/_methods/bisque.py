@@ -2,10 +2,18 @@
 
 import numpy as np
 
-from scadroit._core.centring import MILLION, centred_model, cpm_profiles, donor_fractions, expressed, require_samples
-from scadroit._core.model import Method, Model, NotApplicableError, Problem
-from scadroit._kernels.blocks import Block
-from scadroit._kernels.jit import kernel
+from scadroit._blocks.block import Block
+from scadroit._blocks.jit import kernel
+from scadroit._methods._centring import (
+    MILLION,
+    centred_model,
+    cpm_profiles,
+    donor_fractions,
+    expressed,
+    require_samples,
+)
+from scadroit._methods._method import Method, Model, NotApplicableError
+from scadroit._model.problem import Problem
 
 _MIN_SAMPLES = 2
 _CONSTANT = 1e-12  # a variance below this share of the squared mean is the rounding of float32 values

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from scadroit._core.centring import (
+from scadroit._blocks.block import as_dense
+from scadroit._messages import warn
+from scadroit._methods._centring import (
     MILLION,
     centred_model,
     cpm_profiles,
@@ -10,12 +12,11 @@ from scadroit._core.centring import (
     expressed,
     require_samples,
 )
-from scadroit._core.hurdle import hurdle_pvalues
-from scadroit._core.model import Method, Model, NotApplicableError, Problem
-from scadroit._core.reference import Statistics
-from scadroit._core.shrinkage import ShrunkCovariance
-from scadroit._core.warning import warn
-from scadroit._kernels.blocks import as_dense
+from scadroit._methods._hurdle import hurdle_pvalues
+from scadroit._methods._method import Method, Model, NotApplicableError
+from scadroit._methods._shrinkage import ShrunkCovariance
+from scadroit._model.problem import Problem
+from scadroit._reference.reference import Statistics
 
 MAX_VALUES = 50_000_000  # samples times genes, which are held at once as float64
 _MIN_SAMPLES = 3  # the shrunk covariance of two has no inverse

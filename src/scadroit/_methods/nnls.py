@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from scadroit._core.least_squares import LeastSquares
-from scadroit._core.model import Method, Model, Problem
-from scadroit._core.selection import informative_genes
+from scadroit._methods._informative import informative_genes
+from scadroit._methods._least_squares import LeastSquares
+from scadroit._methods._method import Method, Model
+from scadroit._model.problem import Problem
 
 
 def fit(problem: Problem) -> Model:

@@ -15,7 +15,7 @@ import zarr
 from anndata import AnnData
 
 from scadroit import io
-from scadroit._data.containers import Container
+from scadroit._inputs.containers import Container
 from scadroit.cli._outputs import is_zarr
 
 TABLE_OPTIONS = ("genes_in", "sheet", "missing", "sep", "decimal", "thousands", "encoding")

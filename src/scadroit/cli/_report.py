@@ -15,10 +15,10 @@ import pandas as pd
 
 import scadroit
 from scadroit import pl
-from scadroit._data.alignment import describe
-from scadroit._data.messages import warn
-from scadroit._data.result_slots import INTERVAL_TABLES, Result
-from scadroit._data.slides import slide_column
+from scadroit._inputs.alignment import describe
+from scadroit._messages import warn
+from scadroit._spatial.slides import slide_column
+from scadroit._storage.results import INTERVAL_TABLES, Result
 from scadroit.cli._figures import as_png
 
 _MAX_ROWS = 200

@@ -10,13 +10,13 @@ import click
 import h5py
 
 from scadroit import get, tl
-from scadroit._data.alignment import describe
-from scadroit._data.containers import resolve
-from scadroit._data.formats import without_none
-from scadroit._data.messages import listing
-from scadroit._data.reference_slots import DEFAULT_KEY as REFERENCE_KEY
-from scadroit._data.reference_slots import has_own_reference
-from scadroit._data.result_slots import DEFAULT_KEY, INTERVAL_TABLES, read_result
+from scadroit._inputs.alignment import describe
+from scadroit._inputs.containers import resolve
+from scadroit._messages import listing
+from scadroit._storage.formats import without_none
+from scadroit._storage.references import DEFAULT_KEY as REFERENCE_KEY
+from scadroit._storage.references import has_own_reference
+from scadroit._storage.results import DEFAULT_KEY, INTERVAL_TABLES, read_result
 from scadroit.cli._inputs import TABLE_OPTIONS, open_mixtures, open_store, read_cell_sizes, read_genes
 from scadroit.cli._outputs import Writer, check_outputs, write_all, write_csv
 from scadroit.cli._report import Run, render

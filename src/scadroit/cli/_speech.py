@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from scadroit._data.messages import ScadroitWarning
+from scadroit._messages import ScadroitWarning
 
 # Remedies that only work in Python, and what to do instead.
 _PHRASES = {

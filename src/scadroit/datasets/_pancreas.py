@@ -6,11 +6,11 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from scadroit._data.cells import label_cells
-from scadroit._data.containers import resolve
-from scadroit._data.pooling import CellPool
-from scadroit._data.values import Expression
+from scadroit._inputs.cells import label_cells
+from scadroit._inputs.containers import resolve
+from scadroit._inputs.values import Expression
 from scadroit.datasets import _tissue
+from scadroit.sim._cell_pool import CellPool
 
 _REFERENCE_DONORS = ["human1", "human2"]
 _ISLET_SAMPLE = {"beta": 0.45, "alpha": 0.22, "delta": 0.07, "gamma": 0.04, "acinar": 0.08, "ductal": 0.07}

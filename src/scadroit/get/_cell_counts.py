@@ -3,8 +3,8 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from scadroit._data.containers import Container
-from scadroit._data.result_slots import DEFAULT_KEY, read_result
+from scadroit._inputs.containers import Container
+from scadroit._storage.results import DEFAULT_KEY, read_result
 
 
 def cell_counts(

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from scadroit._data.appearance import appearance
-from scadroit._data.containers import Container
-from scadroit._data.derived import with_rows_of
-from scadroit._data.messages import logger
-from scadroit._data.result_slots import DEFAULT_KEY, read_result
+from scadroit._inputs.containers import Container
+from scadroit._messages import logger
+from scadroit._spatial.derived import with_rows_of
+from scadroit._storage.appearance import appearance
+from scadroit._storage.results import DEFAULT_KEY, read_result
 
 
 def proportions(data: Container, *, dropna: bool = True, key: str = DEFAULT_KEY, mod: str | None = None) -> AnnData:

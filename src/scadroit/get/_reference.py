@@ -2,8 +2,8 @@ from __future__ import annotations
 
 from anndata import AnnData
 
-from scadroit._data.containers import Container, resolve
-from scadroit._data.reference_slots import as_anndata, load_reference
+from scadroit._inputs.containers import Container, resolve
+from scadroit._storage.references import as_anndata, load_reference
 
 
 def reference(data: Container, *, key: str | None = None, mod: str | None = None) -> AnnData:

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from scadroit._core.threads import thread_count
-from scadroit._data.containers import Container
-from scadroit._data.messages import MissingError, listing
-from scadroit._data.model_slots import read_fit
-from scadroit._data.result_slots import DEFAULT_KEY, read_result
-from scadroit._kernels.blocks import column_sums
+from scadroit._blocks.block import column_sums
+from scadroit._blocks.threads import thread_count
+from scadroit._inputs.containers import Container
+from scadroit._messages import MissingError, listing
+from scadroit._storage.models import read_fit
+from scadroit._storage.results import DEFAULT_KEY, read_result
 
 
 def residuals(

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from scadroit._data.messages import listing, logger, warn
+from scadroit._messages import listing, logger, warn
 from scadroit.io._columns import Table, read_table
 from scadroit.io._header import find_header
 from scadroit.io._sheets import read_text, read_workbook

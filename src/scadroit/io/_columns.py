@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from scadroit._data.labels import as_text, storable_names
-from scadroit._data.messages import listing, warn
+from scadroit._inputs.labels import as_text, storable_names
+from scadroit._messages import listing, warn
 from scadroit.io._header import NUMBER, Header
 from scadroit.io._sheets import Sheet
 from scadroit.io._vocabulary import ANNOTATION, ANNOTATION_OR_SAMPLE, IDENTIFIER, SUMMARY_ROW, key, matches

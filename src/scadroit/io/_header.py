@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from statistics import mode
 
-from scadroit._data.messages import listing, warn
+from scadroit._messages import listing, warn
 from scadroit.io._vocabulary import IDENTIFIER, STAR_FIRST_ROW, STAR_HEADER, key
 
 NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?")

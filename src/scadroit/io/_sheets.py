@@ -18,7 +18,7 @@ from zipfile import BadZipFile
 import numpy as np
 import pandas as pd
 
-from scadroit._data.messages import MissingError, choices, listing
+from scadroit._messages import MissingError, choices, listing
 
 _TOP_ROWS = 200
 _TOP_CHARACTERS = 2_000_000

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from scadroit._data.messages import listing
+from scadroit._messages import listing
 
 _POSITION_COLUMNS = ["in_tissue", "array_row", "array_col", "pxl_row_in_fullres", "pxl_col_in_fullres"]
 _MATRICES = [f"*{kind}_feature_bc_matrix{suffix}" for kind in ("filtered", "raw") for suffix in (".h5", "")]

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from scadroit._data.containers import Container, in_memory
-from scadroit._data.labels import as_text, storable_names, type_positions
-from scadroit._data.messages import MissingError, choices, listing, warn
-from scadroit._data.result_slots import DEFAULT_KEY, read_result
+from scadroit._inputs.containers import Container, in_memory
+from scadroit._inputs.labels import as_text, storable_names, type_positions
+from scadroit._messages import MissingError, choices, listing, warn
+from scadroit._storage.results import DEFAULT_KEY, read_result
 
 type Estimates = Container | pd.DataFrame | np.ndarray
 type Truth = str | pd.DataFrame | np.ndarray

@@ -5,9 +5,9 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from scadroit._core.scores import DETECTION_THRESHOLD, score_columns, score_overall
-from scadroit._data.result_slots import DEFAULT_KEY
+from scadroit._storage.results import DEFAULT_KEY
 from scadroit.metrics._align import Estimates, Groups, Truth, align
+from scadroit.metrics._measures import DETECTION_THRESHOLD, score_columns, score_overall
 
 
 def evaluate(

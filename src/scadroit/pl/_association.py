@@ -7,10 +7,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from scadroit._data.containers import Container
-from scadroit._data.labels import as_text, encode, storable_names, type_positions
-from scadroit._data.messages import listing
-from scadroit._data.result_slots import DEFAULT_KEY, read_result
+from scadroit._inputs.containers import Container
+from scadroit._inputs.labels import as_text, encode, storable_names, type_positions
+from scadroit._messages import listing
+from scadroit._storage.results import DEFAULT_KEY, read_result
 from scadroit.pl._canvas import AxesLike, Canvas, Drawn, Inches, open_canvas
 from scadroit.pl._compared import point_style, scatter_offsets
 from scadroit.pl._guides import add_title, name_columns, name_rows, text_inches

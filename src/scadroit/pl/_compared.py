@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from scadroit._data.containers import Container, members
-from scadroit._data.formats import RESULT, stored_keys
-from scadroit._data.labels import as_text
-from scadroit._data.result_slots import DEFAULT_KEY, Result, read_result
+from scadroit._inputs.containers import Container, members
+from scadroit._inputs.labels import as_text
+from scadroit._storage.formats import RESULT, stored_keys
+from scadroit._storage.results import DEFAULT_KEY, Result, read_result
 
 type Compared = Container | pd.DataFrame | tuple[pd.DataFrame, AnnData]
 type Keys = str | Sequence[str] | None

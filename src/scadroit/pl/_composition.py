@@ -7,10 +7,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
-from scadroit._data.containers import Container
-from scadroit._data.labels import encode
-from scadroit._data.messages import MissingError, choices
-from scadroit._data.result_slots import DEFAULT_KEY, read_result
+from scadroit._inputs.containers import Container
+from scadroit._inputs.labels import encode
+from scadroit._messages import MissingError, choices
+from scadroit._storage.results import DEFAULT_KEY, read_result
 from scadroit.pl._canvas import Drawn, Inches, inches, open_canvas
 from scadroit.pl._guides import add_legend, add_title, font_inches, name_columns, swatches
 from scadroit.pl._types import Merge, Names, Palette, Types, check_share, choose_types, fold

@@ -5,7 +5,7 @@ import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
 
-from scadroit._data.messages import MissingError, choices
+from scadroit._messages import MissingError, choices
 from scadroit.pl._canvas import Drawn, Inches, open_canvas
 from scadroit.pl._guides import add_title, name_columns, name_rows
 

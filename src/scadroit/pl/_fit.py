@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from scadroit import get
-from scadroit._data.containers import Container
-from scadroit._data.result_slots import DEFAULT_KEY
+from scadroit._inputs.containers import Container
+from scadroit._storage.results import DEFAULT_KEY
 from scadroit.pl._canvas import AxesLike, Drawn, Inches, open_canvas
 from scadroit.pl._guides import add_title, name_rows
 

@@ -5,9 +5,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from scadroit._data.colors import OTHER_COLOR, category_colors, default_colors
-from scadroit._data.labels import encode
-from scadroit._data.result_slots import Result
+from scadroit._inputs.colors import OTHER_COLOR, category_colors, default_colors
+from scadroit._inputs.labels import encode
+from scadroit._storage.results import Result
 from scadroit.metrics._align import Groups, Truth
 from scadroit.pl._canvas import Drawn, Inches, open_canvas
 from scadroit.pl._compared import Compared, Keys, point_style, read_results, scatter_offsets

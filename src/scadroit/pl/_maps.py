@@ -12,9 +12,9 @@ from matplotlib.axes import Axes
 from matplotlib.transforms import Affine2D, Bbox
 from scipy.spatial import KDTree
 
-from scadroit._data.result_slots import Result
-from scadroit._data.slide_elements import read_slides
-from scadroit._data.slides import Request, Slide
+from scadroit._spatial.elements import read_slides
+from scadroit._spatial.slides import Request, Slide
+from scadroit._storage.results import Result
 from scadroit.pl._canvas import Inches, inches
 
 type Crop = tuple[float, float, float, float]

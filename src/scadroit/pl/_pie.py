@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
 
-from scadroit._data.containers import Container
-from scadroit._data.result_slots import DEFAULT_KEY, read_result
-from scadroit._data.slides import Request
+from scadroit._inputs.containers import Container
+from scadroit._spatial.slides import Request
+from scadroit._storage.results import DEFAULT_KEY, read_result
 from scadroit.pl._canvas import AxesLike, Drawn, Inches, open_canvas
 from scadroit.pl._guides import add_legend, add_note, add_title, swatches
 from scadroit.pl._maps import Crop, Map, map_size, read_maps

@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from scadroit._core.reference import Reference
-from scadroit._data.containers import resolve
-from scadroit._data.labels import type_positions
-from scadroit._data.messages import MissingError, choices, listing
-from scadroit._data.reference_overview import leading_genes, order_by_likeness, type_correlations
-from scadroit._data.reference_slots import ReferenceLike, load_reference
+from scadroit._inputs.containers import resolve
+from scadroit._inputs.labels import type_positions
+from scadroit._messages import MissingError, choices, listing
+from scadroit._reference.reference import Reference
+from scadroit._storage.references import ReferenceLike, load_reference
 from scadroit.pl._canvas import AxesLike, Drawn, font_scale, open_canvas
 from scadroit.pl._guides import add_colorbar, add_title, name_columns, name_rows
+from scadroit.pl._reference_overview import leading_genes, order_by_likeness, type_correlations
 from scadroit.pl._types import Names
 
 _CELL = 0.15  # inches

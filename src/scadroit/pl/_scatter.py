@@ -8,9 +8,9 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.colors import Colormap, ListedColormap, Normalize
 
-from scadroit._data.containers import Container
-from scadroit._data.result_slots import DEFAULT_KEY, read_result
-from scadroit._data.slides import Request
+from scadroit._inputs.containers import Container
+from scadroit._spatial.slides import Request
+from scadroit._storage.results import DEFAULT_KEY, read_result
 from scadroit.pl._canvas import AxesLike, Canvas, Drawn, Inches, open_canvas
 from scadroit.pl._guides import add_colorbar, add_legend, add_title, swatches
 from scadroit.pl._maps import Crop, map_size, read_maps

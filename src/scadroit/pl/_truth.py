@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.ticker import MaxNLocator
 
-from scadroit._data.colors import OTHER_COLOR, default_colors
-from scadroit._data.labels import type_positions
-from scadroit._data.result_slots import Result
+from scadroit._inputs.colors import OTHER_COLOR, default_colors
+from scadroit._inputs.labels import type_positions
+from scadroit._storage.results import Result
 from scadroit.metrics._align import Groups, Truth, align
 from scadroit.metrics._scores import evaluate, roc_curve
 from scadroit.pl._canvas import AxesLike, Drawn, Inches, open_canvas

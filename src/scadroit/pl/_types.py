@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import is_color_like, to_hex
 
-from scadroit._data.appearance import appearance
-from scadroit._data.colors import OTHER_COLOR
-from scadroit._data.containers import in_memory
-from scadroit._data.labels import as_text, type_positions
-from scadroit._data.messages import listing
-from scadroit._data.result_slots import INTERVAL_TABLES, Result
+from scadroit._inputs.colors import OTHER_COLOR
+from scadroit._inputs.containers import in_memory
+from scadroit._inputs.labels import as_text, type_positions
+from scadroit._messages import listing
+from scadroit._storage.appearance import appearance
+from scadroit._storage.results import INTERVAL_TABLES, Result
 
 type Names = str | Sequence[str]
 type Merge = Mapping[str, Names]

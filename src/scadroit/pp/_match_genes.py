@@ -1,10 +1,10 @@
 from __future__ import annotations
 
-from scadroit._data.alignment import align, describe
-from scadroit._data.containers import Container, prepare_to_write, resolve
-from scadroit._data.formats import REFERENCE, check_key, stored_keys, without_none
-from scadroit._data.reference_slots import ReferenceLike, has_own_reference, load_reference, write_reference
-from scadroit._data.values import Expression
+from scadroit._inputs.alignment import align, describe
+from scadroit._inputs.containers import Container, prepare_to_write, resolve
+from scadroit._inputs.values import Expression
+from scadroit._storage.formats import REFERENCE, check_key, stored_keys, without_none
+from scadroit._storage.references import ReferenceLike, has_own_reference, load_reference, write_reference
 
 
 def match_genes(

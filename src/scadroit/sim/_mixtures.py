@@ -8,10 +8,13 @@ from anndata import AnnData
 from numpy.random import Generator
 from scipy import sparse
 
-from scadroit._core.mixing import weighted_cells
-from scadroit._core.threads import thread_count
-from scadroit._data.cells import label_cells
-from scadroit._data.compositions import (
+from scadroit._blocks.threads import thread_count
+from scadroit._inputs.cells import label_cells
+from scadroit._inputs.containers import Container, resolve
+from scadroit._inputs.values import Expression
+from scadroit.sim._cell_pool import CellPool
+from scadroit.sim._draws import weighted_cells
+from scadroit.sim._requests import (
     Compositions,
     Proportions,
     Span,
@@ -20,9 +23,6 @@ from scadroit._data.compositions import (
     positive_count,
     random_compositions,
 )
-from scadroit._data.containers import Container, resolve
-from scadroit._data.pooling import CellPool
-from scadroit._data.values import Expression
 
 
 def pseudobulk(

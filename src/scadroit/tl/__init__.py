@@ -1,6 +1,6 @@
 """Tools: build a reference, deconvolve mixtures with it, and work with the result."""
 
-from scadroit._core.model import NotApplicableError
+from scadroit._methods._method import NotApplicableError
 from scadroit.tl._associate import associate
 from scadroit.tl._calibrate import calibrate
 from scadroit.tl._cross_validate import cross_validate

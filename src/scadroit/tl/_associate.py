@@ -6,13 +6,13 @@ from typing import Literal, get_args
 import numpy as np
 import pandas as pd
 
-from scadroit._core.association import Alternative, Scale, jonckheere, regress, spearman, to_scale
-from scadroit._core.scores import DETECTION_THRESHOLD
-from scadroit._data.containers import Container, Target
-from scadroit._data.covariates import design_matrix, ordered_covariate
-from scadroit._data.labels import encode
-from scadroit._data.messages import listing, warn
-from scadroit._data.result_slots import DEFAULT_KEY, read_result
+from scadroit._inputs.containers import Container, Target
+from scadroit._inputs.covariates import design_matrix, ordered_covariate
+from scadroit._inputs.labels import encode
+from scadroit._messages import listing, warn
+from scadroit._storage.results import DEFAULT_KEY, read_result
+from scadroit.metrics._measures import DETECTION_THRESHOLD
+from scadroit.tl._association_tests import Alternative, Scale, jonckheere, regress, spearman, to_scale
 
 type Test = Literal["regression", "spearman", "jonckheere"]
 

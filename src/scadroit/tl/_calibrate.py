@@ -4,11 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from scadroit._core.calibration import learn_scales
-from scadroit._data.containers import Container, prepare_to_write
-from scadroit._data.known import read_known
-from scadroit._data.model_slots import model_lost
-from scadroit._data.result_slots import (
+from scadroit._inputs.containers import Container, prepare_to_write
+from scadroit._storage.models import model_lost
+from scadroit._storage.results import (
     DEFAULT_KEY,
     INTERVAL_TABLES,
     clear_tables,
@@ -16,6 +14,8 @@ from scadroit._data.result_slots import (
     read_result,
     write_table,
 )
+from scadroit.tl._known_samples import read_known
+from scadroit.tl._type_scales import learn_scales
 
 
 def calibrate(

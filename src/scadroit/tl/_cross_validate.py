@@ -9,20 +9,20 @@ import pandas as pd
 from anndata import AnnData
 from tqdm import tqdm
 
-from scadroit._core.model import NotApplicableError
-from scadroit._core.scores import DETECTION_THRESHOLD, score_columns, score_overall, swapped_shares
-from scadroit._core.threads import progress_options, thread_count
-from scadroit._data.cells import label_cells
-from scadroit._data.compositions import Span, draw_counts, positive_count
-from scadroit._data.containers import Container, resolve
-from scadroit._data.folds import split_folds
-from scadroit._data.formats import RESULT, header
-from scadroit._data.messages import listing
-from scadroit._data.pooling import CellPool
-from scadroit._data.result_slots import DEFAULT_KEY
-from scadroit._data.values import Expression
+from scadroit._blocks.threads import progress_options, thread_count
+from scadroit._inputs.cells import label_cells
+from scadroit._inputs.containers import Container, resolve
+from scadroit._inputs.values import Expression
+from scadroit._messages import listing
 from scadroit._methods import METHODS
+from scadroit._methods._method import NotApplicableError
+from scadroit._storage.formats import RESULT, header
+from scadroit._storage.results import DEFAULT_KEY
+from scadroit.metrics._measures import DETECTION_THRESHOLD, score_columns, score_overall, swapped_shares
+from scadroit.sim._cell_pool import CellPool
+from scadroit.sim._requests import Span, draw_counts, positive_count
 from scadroit.tl._deconvolve import deconvolve
+from scadroit.tl._folds import split_folds
 from scadroit.tl._reference import adroit_reference
 
 _CONFUSED = 0.05

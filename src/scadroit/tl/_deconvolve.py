@@ -10,29 +10,29 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from scadroit._core.diagnostics import LOOKALIKE_ERROR
-from scadroit._core.model import Fractions, Method
-from scadroit._core.reference import Reference
-from scadroit._core.solve import Solution, solve
-from scadroit._core.threads import progress_options, serial_blas, thread_count
-from scadroit._data.alignment import align, describe
-from scadroit._data.cell_sizes import CellSizes, conversion, rna_per_cell
-from scadroit._data.containers import Container, Target, prepare_to_write, resolve
-from scadroit._data.formats import RESULT, check_key, without_none
-from scadroit._data.labels import type_positions
-from scadroit._data.messages import listing, logger, warn
-from scadroit._data.mixtures import Library, chosen_rows, count_expressed, open_libraries, split_libraries
-from scadroit._data.model_slots import model_entries
-from scadroit._data.reference_slots import (
+from scadroit._blocks.threads import progress_options, serial_blas, thread_count
+from scadroit._inputs.alignment import align, describe
+from scadroit._inputs.containers import Container, Target, prepare_to_write, resolve
+from scadroit._inputs.fractions import CellSizes, conversion, rna_per_cell
+from scadroit._inputs.labels import type_positions
+from scadroit._inputs.libraries import Library, chosen_rows, count_expressed, open_libraries, split_libraries
+from scadroit._inputs.values import Expression
+from scadroit._messages import listing, logger, warn
+from scadroit._methods import DEFAULT_METHOD, METHODS
+from scadroit._methods._method import Fractions, Method
+from scadroit._methods._solve import Solution, solve
+from scadroit._model.diagnostics import LOOKALIKE_ERROR
+from scadroit._reference.reference import Reference
+from scadroit._storage.formats import RESULT, check_key, without_none
+from scadroit._storage.models import model_entries
+from scadroit._storage.references import (
     ReferenceLike,
     find_reference,
     has_own_reference,
     load_reference,
     read_reference,
 )
-from scadroit._data.result_slots import DEFAULT_KEY, write_result
-from scadroit._data.values import Expression
-from scadroit._methods import DEFAULT_METHOD, METHODS
+from scadroit._storage.results import DEFAULT_KEY, write_result
 
 
 def deconvolve(

@@ -2,11 +2,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from scadroit._core.intervals import Bounds, scale_variances
-from scadroit._core.threads import thread_count
-from scadroit._data.containers import Container, prepare_to_write
-from scadroit._data.model_slots import read_fit
-from scadroit._data.result_slots import DEFAULT_KEY, INTERVAL_TABLES, editable_record, read_result, write_table
+from scadroit._blocks.threads import thread_count
+from scadroit._inputs.containers import Container, prepare_to_write
+from scadroit._model.intervals import Bounds, scale_variances
+from scadroit._storage.models import read_fit
+from scadroit._storage.results import DEFAULT_KEY, INTERVAL_TABLES, editable_record, read_result, write_table
 
 
 def intervals(
@@ -72,7 +72,7 @@ def intervals(
     counts_cells = result.record["params"]["fractions"] == "cells"
 
     bounds = np.full((2, *result.proportions.shape), np.nan)
-    for members, rows, model in fit.libraries():
+    for positions, rows, model in fit.libraries():
         variances = scale_variances(model, record["n_cells"], record["cell_size_cv"], record["donor_size_cv"])
         if calibration:
             variances = np.minimum(variances, calibration["scale_variances"])
@@ -80,7 +80,7 @@ def intervals(
         compute = Bounds(
             model, to_fractions, variances, cell_variances, record["n_molecules"] / record["n_cells"], level
         )
-        found = rows.stack(compute, fit.rna[members], fit.depths[members], description="Intervals")
+        found = rows.stack(compute, fit.rna[positions], fit.depths[positions], description="Intervals")
         bounds[:, rows.index] = found.transpose(1, 0, 2)
 
     target, estimates = result.target.for_writing(copy=copy), result.proportions.to_numpy()

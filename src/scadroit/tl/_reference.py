@@ -6,20 +6,20 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
-from scadroit._core.reference import Reference, Unit
-from scadroit._core.selection import Selection, select_genes
-from scadroit._core.summarize import summarize
-from scadroit._core.threads import thread_count
-from scadroit._data.alignment import gene_list, warn_of_unknown_genes
-from scadroit._data.cells import label_cells
-from scadroit._data.containers import Container, prepare_to_write, resolve
-from scadroit._data.formats import REFERENCE, check_key, without_none
-from scadroit._data.gene_names import identifiers, is_mitochondrial, listed_genes
-from scadroit._data.labels import storable_names
-from scadroit._data.messages import listing, logger, warn
-from scadroit._data.reference_slots import DEFAULT_KEY, write_reference
-from scadroit._data.values import Expression, reference_unit
+from scadroit._blocks.threads import thread_count
+from scadroit._inputs.alignment import gene_list, warn_of_unknown_genes
+from scadroit._inputs.cells import label_cells
+from scadroit._inputs.containers import Container, prepare_to_write, resolve
+from scadroit._inputs.gene_names import identifiers, is_mitochondrial, listed_genes
+from scadroit._inputs.labels import storable_names
+from scadroit._inputs.values import Expression, reference_unit
+from scadroit._messages import listing, logger, warn
 from scadroit._methods.adroit import reference_stability, specificity
+from scadroit._reference.reference import Reference, Unit
+from scadroit._reference.selection import Selection, select_genes
+from scadroit._reference.summarize import summarize
+from scadroit._storage.formats import REFERENCE, check_key, without_none
+from scadroit._storage.references import DEFAULT_KEY, write_reference
 
 _FEW_CELLS = 10
 

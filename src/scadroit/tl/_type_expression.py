@@ -7,15 +7,15 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from scadroit._core.threads import serial_blas, thread_count
-from scadroit._core.type_profiles import estimate_profiles
-from scadroit._data.containers import Container
-from scadroit._data.derived import with_rows_of
-from scadroit._data.labels import encode
-from scadroit._data.model_slots import FittedMixtures, read_fit
-from scadroit._data.result_slots import DEFAULT_KEY, Result, read_result
-from scadroit._kernels.blocks import Block, as_csr
-from scadroit._kernels.expression import type_counts
+from scadroit._blocks.block import Block, as_csr
+from scadroit._blocks.threads import serial_blas, thread_count
+from scadroit._inputs.containers import Container
+from scadroit._inputs.labels import encode
+from scadroit._model.expression import estimate_profiles
+from scadroit._model.expression_sums import type_counts
+from scadroit._spatial.derived import with_rows_of
+from scadroit._storage.models import FittedMixtures, read_fit
+from scadroit._storage.results import DEFAULT_KEY, Result, read_result
 
 _MAX_VALUES = 250_000_000
 

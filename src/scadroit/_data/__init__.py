@@ -1,1 +1,0 @@
-"""The one layer that reads and writes AnnData, MuData and SpatialData."""

@@ -1,0 +1,1 @@
+"""Read and check the user's containers, values, gene names and labels."""

@@ -1,0 +1,67 @@
+"""Read which cells to use, and their types and donors."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from scadroit._inputs.colors import category_colors
+from scadroit._inputs.containers import Target
+from scadroit._inputs.labels import encode
+from scadroit._messages import listing, logger, warn
+
+MAX_TYPES = 500
+MAX_DONORS = 10_000
+
+
+@dataclass(frozen=True)
+class LabelledCells:
+    """The chosen cells that have a label. Codes count only the types and donors that occur among them."""
+
+    index: np.ndarray
+    types: np.ndarray
+    donors: np.ndarray
+    labels: np.ndarray
+    donor_names: np.ndarray
+    colors: np.ndarray
+
+
+def label_cells(
+    target: Target, groupby: str, sample_key: str | None, mask_obs: str | np.ndarray | pd.Series | None
+) -> LabelledCells:
+    """Read the labels, and refuse a column that cannot be one of cell types or donors."""
+    codes, categories = encode(target.obs_column(groupby, "groupby"))
+    mask = target.mask(mask_obs, "obs")
+    if n_unlabelled := (mask & (codes < 0)).sum():
+        logger.info("Left out %d cells that have no label in %r.", n_unlabelled, groupby)
+    index = np.flatnonzero(mask & (codes >= 0))
+    used, types = np.unique(codes[index], return_inverse=True)
+    if len(used) < 2:
+        raise ValueError(
+            f"Deconvolution needs at least two cell types, but groupby={groupby!r} has {listing(categories[used])} "
+            "among the chosen cells. Choose a column with the cluster labels, or keep more cells."
+        )
+    if len(used) > MAX_TYPES:
+        raise ValueError(
+            f"groupby={groupby!r} has {len(used):,} different values, and the limit is {MAX_TYPES} cell types. "
+            "Choose a column with cluster labels, not barcodes or measurements."
+        )
+
+    donors, donor_names = np.zeros(len(index), np.intp), np.array(["all"], dtype=object)
+    if sample_key is not None:
+        donor_codes, donor_categories = encode(target.obs_column(sample_key, "sample_key"))
+        present, donors = np.unique(donor_codes[index], return_inverse=True)
+        if len(present) > MAX_DONORS:
+            raise ValueError(
+                f"sample_key={sample_key!r} has {len(present):,} different values, and the limit is {MAX_DONORS:,} "
+                "donors. Choose a column that names donors or samples, not cells."
+            )
+        if present[0] < 0:
+            warn(f"{(donors == 0).sum():,} cells have no value in {sample_key!r}, and count as one further donor.")
+        donor_names = np.append(donor_categories, "(unknown)")[present]
+
+    holder = target.adata if groupby in target.adata.obs.columns else target.container
+    colors = category_colors(len(categories), used, holder.uns.get(f"{groupby}_colors"))
+    return LabelledCells(index, types, donors, categories[used], donor_names, colors)

@@ -1,0 +1,1 @@
+"""The count model: how it is learned, and the questions that it answers."""

@@ -1,0 +1,113 @@
+"""Estimate what each type expresses in the mixtures, from how genes follow the types' shares."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from scadroit._blocks.rows import Rows
+from scadroit._blocks.threads import thread_map
+from scadroit._model.expression_sums import posterior_profiles, regression_sums
+
+_SATURATING_DEPTH = 1e4  # beyond it, a deeper row is hardly a more precise one
+_ROWS_PER_TYPE = 30
+_TYPE_CV = (0.07, 0.4)  # bounds on how far one type is expected to stray from the reference
+_NOISE_CV, _NOISE_ROWS = 0.2, 5
+
+
+@dataclass(frozen=True)
+class _Sums:
+    """Of a weighted regression of the genes' shares on the types' shares."""
+
+    gram: np.ndarray
+    products: np.ndarray
+    squares: np.ndarray
+    n_rows: int
+    depth: float
+
+
+def _sum_rows(rows: Rows, scales: np.ndarray, depths: np.ndarray, rna: np.ndarray) -> _Sums:
+    weights = 1 / (1 / depths + 1 / _SATURATING_DEPTH)
+    weights /= weights.mean()
+    sums = rows.sum(regression_sums, scales / depths, weights, rna)
+    return _Sums((rna.T * weights) @ rna, sums[:, :-1], sums[:, -1], len(rows), 1 / np.mean(weights / depths))
+
+
+def estimate_profiles(
+    rows: Rows,
+    scales: np.ndarray,
+    depths: np.ndarray,
+    rna: np.ndarray,
+    groups: np.ndarray,
+    reference: np.ndarray,
+    n_molecules: np.ndarray,
+    n_threads: int,
+) -> np.ndarray:
+    """Give each gene's share of each type's RNA, as groups by genes by types. `reference` is types by genes.
+
+    `rows` must be packed, and `scales` brings them to counts.
+    """
+    sums = [
+        _sum_rows(rows.take(mask), scales[mask], depths[mask], rna[mask])
+        for mask in (groups == code for code in range(groups.max() + 1))
+    ]
+    n_rows, depth = len(rows), min(part.depth for part in sums)
+    observed = np.sum([part.products.sum(axis=1) for part in sums], axis=0) / n_rows
+    cohort = np.sum([part.gram.sum(axis=0) for part in sums], axis=0) / n_rows
+    centres, factor_variance = _prior_centres(observed, cohort, reference, n_molecules, n_rows * depth)
+    level = np.maximum(observed, centres.mean(axis=1))[:, None]
+    matched = reference.any(axis=0)[:, None]
+    # The second term lets a type switch on a gene that it does not express in the reference.
+    type_cv = np.clip(1.5 * np.sqrt(factor_variance), *_TYPE_CV)
+    variances = (
+        (type_cv * centres) ** 2 + (np.where(matched, 0.05, 1) * level) ** 2 + (centres + level / 10) / n_molecules
+    )
+
+    # Each gene's noise is its residual variance within groups, with counting noise as a few more rows.
+    residuals, degrees = np.zeros(len(observed)), 0
+    for part in sums:
+        inverse = np.linalg.pinv(part.gram, rcond=1e-6, hermitian=True)
+        residuals += np.maximum(part.squares - np.einsum("gk,gk->g", part.products @ inverse, part.products), 0)
+        degrees += max(part.n_rows - round(np.trace(inverse @ part.gram)), 0)
+    expected = level[:, 0] / depth + (_NOISE_CV * level[:, 0]) ** 2
+    noise = (residuals + _NOISE_ROWS * expected) / (degrees + _NOISE_ROWS)
+
+    profiles = np.empty((len(sums), *centres.shape), np.float32)
+    chunks = np.array_split(np.arange(len(centres)), 1 + centres.size // 20_000)
+
+    def solve(job: tuple[int, np.ndarray]) -> None:
+        code, genes = job
+        part = sums[code]
+        # Errors in the shares are common to all rows, so beyond some number more rows tell no more.
+        tempered = noise[genes] * (1 + part.n_rows / (_ROWS_PER_TYPE * len(reference)))
+        found = posterior_profiles(
+            part.gram, part.products[genes], tempered, centres[genes], variances[genes], factor_variance
+        )
+        profiles[code, genes] = np.maximum(found, 0.01 * centres[genes])
+
+    list(
+        thread_map(solve, [(code, genes) for code in range(len(sums)) for genes in chunks], n_threads, "Fitting genes")
+    )
+    return profiles
+
+
+def _prior_centres(
+    observed: np.ndarray, cohort: np.ndarray, reference: np.ndarray, n_molecules: np.ndarray, total: float
+) -> tuple[np.ndarray, float]:
+    """Move the reference's profiles to the mixtures' platform. Genes that it lacks start equal in all types."""
+    matched = reference.any(axis=0)
+    reference = reference / reference.sum(axis=1, keepdims=True) * observed[matched].sum()
+    # A gamma prior worth half a molecule, at the mean of all types: a small type's zero rules nothing out.
+    pooled = np.average(reference, axis=0, weights=n_molecules)
+    reference = np.where(
+        matched,
+        (reference * n_molecules[:, None] + 0.5) / (n_molecules[:, None] + 0.5 / np.maximum(pooled, 1e-30)),
+        observed,
+    )
+    fitted = cohort @ reference
+    logs = np.log((observed + 1 / total) / (fitted + 1 / total))
+    well_measured = matched & (fitted >= np.quantile(fitted[matched], 0.8))
+    variance = max((1.48 * np.median(np.abs(logs[well_measured]))) ** 2, 1e-3)
+    factors = np.exp(logs * variance / (variance + 0.1))
+    return np.ascontiguousarray((reference * factors).T) + 1e-3 / total, variance

@@ -1,0 +1,1 @@
+"""Slides, their images and their coordinates."""

@@ -1,0 +1,1 @@
+"""Map references, results and models to and from the slots of an AnnData."""

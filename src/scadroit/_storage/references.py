@@ -1,0 +1,165 @@
+"""Map a reference to and from the slots of an AnnData."""
+
+from __future__ import annotations
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from scipy import sparse
+
+from scadroit._inputs.containers import Container, in_memory, members
+from scadroit._inputs.gene_names import identifiers
+from scadroit._messages import MissingError, listing
+from scadroit._reference.reference import STATISTICS, Reference
+from scadroit._storage.formats import REFERENCE, check_version, header, loaded, stored_keys
+
+type ReferenceLike = Container | str | PathLike[str]
+
+DEFAULT_KEY = "adroit"
+_PER_GENE = (*STATISTICS, "weights", "donor_sums")
+
+
+def _per_gene(reference: Reference, index: pd.Index) -> dict[str, Any]:
+    tables = {name: pd.DataFrame(getattr(reference, name).T, index, reference.types, copy=False) for name in STATISTICS}
+    weights = pd.DataFrame({"specificity": reference.specificity, "stability": reference.stability}, index)
+    return tables | {"weights": weights, "donor_sums": reference.donor_sums.T}
+
+
+def write_reference(adata: AnnData, reference: Reference, key: str, *, whole: bool = False) -> None:
+    """Store a reference along `adata.var` or, if its genes are other ones, `whole` under `uns`."""
+    stored = header(REFERENCE) | {
+        "params": reference.params,
+        "unit": reference.unit,
+        "cell_types": reference.types.to_numpy(dtype=object),
+        "labels": reference.labels,
+        "colors": reference.colors,
+        "donors": reference.donors,
+        "n_cells": reference.donor_cells,
+        "rna": reference.donor_rna,
+        "rna_variance": reference.size_variance,
+    }
+    if whole:
+        stored["var"] = reference.var.assign(**{f"{key}_selected": reference.selected})
+        stored["varm"] = _per_gene(reference, reference.var.index)
+    adata.uns[key] = stored
+    if whole:
+        for name in _PER_GENE:
+            adata.varm.pop(f"{key}_{name}", None)
+        if f"{key}_selected" in adata.var.columns:
+            del adata.var[f"{key}_selected"]
+    else:
+        adata.varm.update({f"{key}_{name}": value for name, value in _per_gene(reference, adata.var_names).items()})
+        adata.var[f"{key}_selected"] = reference.selected
+
+
+def read_reference(adata: AnnData, key: str) -> Reference:
+    """Rebuild the reference stored under `key`."""
+    stored = adata.uns[key]
+    check_version(stored, key)
+    if "varm" in stored:
+        var, per_gene = in_memory(stored["var"]), stored["varm"]
+    else:
+        var = in_memory(adata.var)
+        per_gene = {name: adata.varm[f"{key}_{name}"] for name in _PER_GENE if f"{key}_{name}" in adata.varm}
+    if len(per_gene) < len(_PER_GENE) or f"{key}_selected" not in var:
+        raise MissingError(
+            f"The reference {key!r} has lost its entries in .var or .varm, as happens in anndata.concat. "
+            "Run scadroit.tl.adroit_reference again."
+        )
+    stored = loaded({name: value for name, value in stored.items() if name not in {"var", "varm"}})
+    types, weights = pd.Index(stored["cell_types"].tolist()), in_memory(per_gene["weights"])
+    return Reference(
+        **{name: np.ascontiguousarray(in_memory(per_gene[name])[types].to_numpy(np.float32).T) for name in STATISTICS},
+        donor_sums=sparse.csr_array(loaded(per_gene["donor_sums"]).T),
+        donor_cells=stored["n_cells"],
+        donor_rna=stored["rna"],
+        size_variance=stored["rna_variance"],
+        var=identifiers(var),
+        types=types,
+        labels=stored["labels"],
+        colors=stored["colors"],
+        donors=stored["donors"],
+        unit=stored["unit"],
+        selected=var[f"{key}_selected"].to_numpy(bool),
+        specificity=weights["specificity"].to_numpy(),
+        stability=weights["stability"].to_numpy(),
+        params=stored["params"],
+    )
+
+
+def as_anndata(reference: Reference, key: str) -> AnnData:
+    """Give an AnnData with no cells that holds only the reference."""
+    adata = AnnData(np.empty((0, len(reference.var)), np.float32), var=reference.var.copy())
+    write_reference(adata, reference, key)
+    return adata.copy()
+
+
+def has_own_reference(adata: AnnData) -> bool:
+    """Tell labelled cells from mixtures, to which a reference is at most attached."""
+    return any("matching" not in adata.uns[key] for key in stored_keys(adata, REFERENCE))
+
+
+def find_reference(data: Container, key: str | None, prefer: str | None = None) -> tuple[AnnData, str]:
+    """Locate a reference: on the member `prefer` if that has one, or else on the only member that does."""
+    keys = {name: stored_keys(adata, REFERENCE) for name, adata in members(data).items()}
+    holders = [name for name, found in keys.items() if (key in found if key else found)]
+    if not holders:
+        if others := [other for found in keys.values() for other in found]:
+            raise MissingError(f"There is no reference under the key {key!r}. Choose from {listing(others)}.")
+        raise MissingError(
+            "No reference was found. Run scadroit.tl.adroit_reference(cells, groupby=...) on the labelled cells first, "
+            "and pass them as the reference, or attach them with scadroit.pp.match_genes."
+        )
+    if prefer in holders:
+        holders = [prefer]
+    holders = [name for name in holders if has_own_reference(members(data)[name])] or holders
+    if len(holders) > 1:
+        raise ValueError(
+            f"The modalities {listing(holders)} each hold a reference. Pass one, as in mdata[{holders[0]!r}]."
+        )
+    found = keys[holders[0]]
+    if key is None and DEFAULT_KEY not in found and len(found) > 1:
+        raise ValueError(f"There are several references: {listing(found)}. Choose one with reference_key=.")
+    return members(data)[holders[0]], key or (DEFAULT_KEY if DEFAULT_KEY in found else found[0])
+
+
+def load_reference(source: ReferenceLike, key: str | None) -> tuple[Reference, str]:
+    """Read the reference of an object, or of a file without loading its cells."""
+    if isinstance(source, str | PathLike):
+        source = _read_without_cells(Path(source).expanduser())
+    adata, key = find_reference(source, key)
+    return read_reference(adata, key), key
+
+
+def _read_without_cells(path: Path) -> Container:
+    import h5py
+    import zarr
+
+    if not path.exists():
+        raise FileNotFoundError(f"The reference {str(path)!r} does not exist. Check the path.")
+    if path.is_dir():
+        return _read_members(zarr.open_group(path, mode="r"), path)
+    if not h5py.is_hdf5(path):
+        raise ValueError(
+            f"{str(path)!r} is no h5ad, h5mu or zarr store. Save a reference with "
+            "scadroit.get.reference(cells).write_h5ad(path)."
+        )
+    with h5py.File(path) as file:
+        return _read_members(file, path)
+
+
+def _read_members(group: Any, path: Path) -> AnnData:
+    candidates = [group["mod"][name] for name in group["mod"]] if "mod" in group else [group]
+    read = [
+        AnnData(**{slot: ad.io.read_elem(member[slot]) for slot in ("var", "varm", "uns") if slot in member})
+        for member in candidates
+    ]
+    holders = [adata for adata in read if has_own_reference(adata)] or read[:1]
+    if len(holders) > 1:
+        raise ValueError(f"Several modalities of {str(path)!r} hold a reference. Read the file, and pass one of them.")
+    return holders[0]

@@ -1,0 +1,70 @@
+"""Read measured compositions of some of the mixtures."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from scadroit._inputs.labels import as_text
+from scadroit._messages import MissingError, choices, listing, warn
+from scadroit._storage.results import Result
+
+
+def read_known(
+    result: Result, known: pd.DataFrame, groups: Mapping[str, Sequence[str]]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Give the rows that are known, their values by measured group, and the types in each group as a 0-1 matrix."""
+    if not isinstance(known, pd.DataFrame):
+        raise TypeError(
+            "known= takes a DataFrame with a row for each measured sample, and a column for each cell type."
+        )
+    known = known.rename(index=as_text, columns=as_text).dropna(how="all")
+    names, types = result.proportions.index, result.proportions.columns
+    if len(unknown := known.index.difference(names)):
+        hint = " It looks transposed: pass known.T." if known.columns.isin(names).any() else ""
+        raise MissingError(
+            f"known has rows that are not in .obs_names: {listing(unknown)}. Index it by sample names.{hint}"
+        )
+    if not (known.index.is_unique and known.columns.is_unique and names[names.isin(known.index)].is_unique):
+        raise ValueError("A sample or a cell type of known occurs twice. Give each a name of its own, or average them.")
+
+    type_names = {*types, *result.labels}
+    columns = [name for name in known.columns if name in groups or name in type_names]
+    if not columns:
+        raise MissingError(
+            f"No column of known is a cell type of the result. Choose from {choices('', types)}, or pass groups=."
+        )
+    members = np.array([types.isin(result.columns(groups.get(name, name), "groups")) for name in columns], float)
+    if (repeated := members.sum(axis=0) > 1).any():
+        raise ValueError(f"{listing(types[repeated])} would count in two columns of known. Keep one of them.")
+    values = known[columns].apply(pd.to_numeric, errors="coerce")
+    if (values.isna() != known[columns].isna()).any(axis=None) or (np.isinf(values) | (values < 0)).any(axis=None):
+        raise ValueError(
+            "known must hold non-negative numbers: fractions, percentages or cell counts. Use NaN for gaps."
+        )
+    if len(columns) == 1:  # one type is compared with the rest, so it must be a share of the whole
+        if values.iloc[:, 0].max() > 1:
+            raise ValueError(
+                "With a single cell type, known must hold fractions between 0 and 1. Divide percentages by 100."
+            )
+        values, members = pd.concat([values, 1 - values], axis=1), np.vstack([members, 1 - members])
+
+    rows = np.flatnonzero(names.isin(known.index))
+    table = values.loc[names[rows]].to_numpy(np.float64)
+    usable = (
+        result.proportions.iloc[rows, 0].notna().to_numpy()
+        & (np.isfinite(table).sum(axis=1) > 1)
+        & (np.nansum(table, axis=1) > 0)
+    )
+    if not usable.any():
+        raise ValueError("No sample of known has both an estimate and two measured cell types. Add samples or types.")
+    if len(ignored := known.columns.difference(columns)):
+        warn(
+            f"The columns {listing(ignored)} of known are no cell types of the result, and are ignored. To use them, "
+            "pass groups=."
+        )
+    if not usable.all():
+        warn(f"{listing(names[rows[~usable]])} have no estimate or fewer than two measured types, and are ignored.")
+    return rows[usable], table[usable], members
