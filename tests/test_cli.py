@@ -126,7 +126,7 @@ def test_stores_stay_on_disk_with_their_layers_and_raw(kind, cells, tmp_path):
         assert isinstance(opened.raw.X, ad.abc.CSRDataset)
         assert not isinstance(opened.layers["counts"], np.ndarray)
     command = f"reference logged.{kind} --groupby cell_type --out new.h5ad"
-    assert run(command).stderr.endswith("add --layer counts. Or use --use-raw.\n")
+    assert run(command).stderr.endswith("use --layer counts. Or use --use-raw.\n")
     for flag in ("--layer counts", "--use-raw"):
         succeed(f"{command} {flag}")
         np.testing.assert_allclose(ad.read_h5ad("new.h5ad").varm["adroit_mean"], cells.varm["adroit_mean"])
@@ -211,14 +211,14 @@ KILLED_WHILE_WRITING = """
 import os, sys
 from pathlib import Path
 from scadroit.cli._outputs import write_all
-from scadroit.cli._speech import speaking
+from scadroit.cli._errors import plain_errors
 from scadroit.cli import main
 
 def half(path):
     path.write_text("half")
     os.kill(os.getpid(), int(sys.argv[1]))
 
-with main.make_context("scadroit", ["demo"]), speaking():
+with main.make_context("scadroit", ["demo"]), plain_errors():
     write_all({Path("out/proportions.csv"): lambda path: path.write_text("new"), Path("out/report.html"): half})
 """
 

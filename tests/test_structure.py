@@ -27,7 +27,7 @@ LAYERS = [
     {"_model"},
     {"_reference"},
     {"_blocks"},
-    {"_messages"},
+    {"_messages", "_docs"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in sorted(layer)}
 CONTAINER_LIBRARIES = {"anndata", "mudata", "spatialdata", "scanpy", "squidpy"}
@@ -58,7 +58,7 @@ def imports(folder):
 
 
 def test_every_folder_has_a_layer():
-    assert {path.parent.name for path in PACKAGE.glob("*/*.py")} == set(DEPTH) - {"_messages"}
+    assert {path.parent.name for path in PACKAGE.glob("*/*.py")} == set(DEPTH) - LAYERS[-1]
 
 
 @pytest.mark.parametrize("folder", DEPTH)

@@ -20,7 +20,7 @@ from scadroit._inputs.gene_names import (
     names_of,
 )
 from scadroit._inputs.values import Expression
-from scadroit._messages import MissingError, choices, listing, warn
+from scadroit._messages import MissingError, choices, either, listing, option, warn
 from scadroit._reference.reference import Reference
 
 MIN_GENES = 10
@@ -53,16 +53,22 @@ class Alignment:
 def gene_list(genes: Sequence[str]) -> pd.Index:
     """Check the user's own list of genes."""
     if isinstance(genes, str) or np.asarray(genes).dtype == bool:
-        raise ValueError("genes= takes a list of gene names, such as list(data.var_names[mask]).")
+        raise ValueError(option("genes") + " takes a list of gene names, such as list(data.var_names[mask]).")
     return pd.Index([str(name) for name in genes]).unique()
 
 
 def warn_of_unknown_genes(wanted: pd.Index, found: np.ndarray) -> None:
     """Name the genes of the user's list that could not be found."""
     if not found.any():
-        raise MissingError(f"None of the names in genes= was found: {listing(wanted)}. Use names as in .var_names.")
+        raise MissingError(
+            "None of the names in " + option("genes") + f" was found: {listing(wanted)}. Use names as in .var_names."
+        )
     if not found.all():
-        warn(f"{(~found).sum():,} names in genes= were not found and are left out: {listing(wanted[~found])}.")
+        warn(
+            f"{(~found).sum():,} names in "
+            + option("genes")
+            + f" were not found and are left out: {listing(wanted[~found])}."
+        )
 
 
 def align(
@@ -79,7 +85,8 @@ def align(
     if gene_symbols is not None:
         if gene_symbols not in var:
             raise MissingError(
-                f"gene_symbols={gene_symbols!r} is no column of .var. Choose from {choices(gene_symbols, var.columns)}."
+                option("gene_symbols", gene_symbols)
+                + f" is no column of .var. Choose from {choices(gene_symbols, var.columns)}."
             )
         match, _, their_column = best_match(pd.DataFrame(index=names_of(var[gene_symbols])), reference.var)
         our_column: str | None = gene_symbols
@@ -134,13 +141,15 @@ def align(
     if usable.sum() < len(reference.types):
         raise ValueError(
             f"Only {usable.sum()} of the {match.n_shared:,} shared genes are left after gene lists, masks and "
-            f"mitochondrial genes, too few for {len(reference.types)} cell types. Allow more genes, or choose fewer "
-            "types with cell_types=."
+            f"mitochondrial genes, too few for {len(reference.types)} cell types. Allow more genes, or choose "
+            "fewer types with " + option("cell_types") + "."
         )
     if len(report["types_without_markers"]):
         warn(
-            f"No marker gene of {listing(report['types_without_markers'])} is among the genes in use, so their shares "
-            "are unreliable. Allow more genes, merge them with related types, or leave them out with cell_types=."
+            f"No marker gene of {listing(report['types_without_markers'])} is among the genes in use, so their "
+            "shares are unreliable. Allow more genes, merge them with related types, or leave them out with "
+            + option("cell_types")
+            + "."
         )
     return Alignment(reference, targets, usable, genes is not None or reference.params["genes"] == "list", report)
 
@@ -210,14 +219,19 @@ def _mismatch(expression: Expression, reference: Reference, n_shared: int, ours:
         if not _is_too_few(transposed, reference):
             return (
                 f"The mixtures look transposed: {transposed.n_shared:,} of their obs_names are genes of the reference, "
-                f"but only {n_shared} of their var_names. Samples belong in rows: transpose with data = data.T."
+                f"but only {n_shared} of their var_names. Samples belong in rows: "
+                + either("transpose with data = data.T.", "say where the genes are, with --genes-in rows or columns.")
             )
     better, column, _ = best_match(ours, reference.var)
     raw = None if expression.use_raw else expression.adata.raw
     if not _is_too_few(better, reference):
-        remedy = f"Matching by {column or 'var_names'!r} would share {better.n_shared:,}: leave out gene_symbols=."
+        remedy = (
+            f"Matching by {column or 'var_names'!r} would share {better.n_shared:,}: leave out "
+            + option("gene_symbols")
+            + "."
+        )
     elif raw is not None and not _is_too_few(best_match(identifiers(in_memory(raw.var)), reference.var)[0], reference):
-        remedy = f".raw has more of them: call {expression.call}, use_raw=True)."
+        remedy = ".raw has more of them: " + expression.call_with(option("use_raw", True)) + "."
     elif ours.index[:100].astype(str).str.match(r"ENS[A-Z]*T\d|[NX][MR]_\d").any():
         remedy = "These are transcripts: sum them to genes first, as tximport or Salmon's --geneMap does."
     else:
@@ -228,5 +242,5 @@ def _mismatch(expression: Expression, reference: Reference, n_shared: int, ours:
     return (
         f"Too few shared genes: {n_shared:,} of the mixtures' {len(ours):,} ({listing(ours.index[:3])}, ...) are among "
         f"the reference's {len(reference.var):,} ({listing(reference.var.index[:3])}, ...)"
-        f"{', and they hold almost none of its RNA' if n_shared >= MIN_GENES else ''}. {remedy}"
+        f"{', and they hold almost none of its RNA' if n_shared >= MIN_GENES else ''}. " + remedy
     )

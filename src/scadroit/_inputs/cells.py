@@ -10,7 +10,7 @@ import pandas as pd
 from scadroit._inputs.colors import category_colors
 from scadroit._inputs.containers import Target
 from scadroit._inputs.labels import encode
-from scadroit._messages import listing, logger, warn
+from scadroit._messages import listing, logger, option, warn
 
 MAX_TYPES = 500
 MAX_DONORS = 10_000
@@ -40,13 +40,16 @@ def label_cells(
     used, types = np.unique(codes[index], return_inverse=True)
     if len(used) < 2:
         raise ValueError(
-            f"Deconvolution needs at least two cell types, but groupby={groupby!r} has {listing(categories[used])} "
-            "among the chosen cells. Choose a column with the cluster labels, or keep more cells."
+            "Deconvolution needs at least two cell types, but "
+            + option("groupby", groupby)
+            + f" has {listing(categories[used])} among the chosen cells. Choose a column with the cluster labels, "
+            "or keep more cells."
         )
     if len(used) > MAX_TYPES:
         raise ValueError(
-            f"groupby={groupby!r} has {len(used):,} different values, and the limit is {MAX_TYPES} cell types. "
-            "Choose a column with cluster labels, not barcodes or measurements."
+            option("groupby", groupby)
+            + f" has {len(used):,} different values, and the limit is {MAX_TYPES} cell types. Choose a column with "
+            "cluster labels, not barcodes or measurements."
         )
 
     donors, donor_names = np.zeros(len(index), np.intp), np.array(["all"], dtype=object)
@@ -55,8 +58,9 @@ def label_cells(
         present, donors = np.unique(donor_codes[index], return_inverse=True)
         if len(present) > MAX_DONORS:
             raise ValueError(
-                f"sample_key={sample_key!r} has {len(present):,} different values, and the limit is {MAX_DONORS:,} "
-                "donors. Choose a column that names donors or samples, not cells."
+                option("sample_key", sample_key)
+                + f" has {len(present):,} different values, and the limit is {MAX_DONORS:,} donors. Choose a "
+                "column that names donors or samples, not cells."
             )
         if present[0] < 0:
             warn(f"{(donors == 0).sum():,} cells have no value in {sample_key!r}, and count as one further donor.")

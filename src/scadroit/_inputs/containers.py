@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from scadroit._messages import MissingError, choices, listing
+from scadroit._messages import MissingError, choices, either, listing, option
 
 if TYPE_CHECKING:
     from mudata import MuData
@@ -25,7 +25,7 @@ def _is(data: Any, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(data, getattr(sys.modules[module], name))
 
 
-def members(data: Container) -> Mapping[str | None, AnnData]:
+def tables_of(data: Container) -> Mapping[str | None, AnnData]:
     """Give the modalities of a MuData, the tables of a SpatialData, or an AnnData under the name `None`."""
     if isinstance(data, AnnData):
         return {None: data}
@@ -55,7 +55,7 @@ class Target:
     @property
     def adata(self) -> AnnData:
         """The AnnData that is read and written."""
-        return members(self.container)[self.mod]
+        return tables_of(self.container)[self.mod]
 
     @property
     def obs_columns(self) -> list[str]:
@@ -67,7 +67,7 @@ class Target:
         """Give a column of the AnnData's `obs` or else of a MuData's own, which is aligned by name."""
         if name not in self.obs_columns:
             raise MissingError(
-                f"{argument}={name!r} is no column of .obs. Choose from {choices(name, self.obs_columns)}."
+                option(argument, name) + f" is no column of .obs. Choose from {choices(name, self.obs_columns)}."
             )
         if name in self.adata.obs.columns:
             return in_memory(self.adata.obs[[name]])[name]
@@ -87,18 +87,25 @@ class Target:
         values = _series_as_mask(mask, names) if isinstance(mask, pd.Series) else np.array(mask)
         if values.dtype != bool or values.shape != (len(names),):
             raise ValueError(
-                f"{argument} needs one True or False for each of the {len(names):,} entries of .{axis}, but has type "
-                f"{values.dtype} and shape {values.shape}. Pass a comparison, such as data.{axis}['column'] == value."
+                either(argument, option(argument))
+                + f" needs one True or False for each of the {len(names):,} entries of .{axis}, but has type "
+                f"{values.dtype} and shape {values.shape}. "
+                + either(
+                    f"Pass a comparison, such as data.{axis}['column'] == value.", "Name a column of True and False."
+                )
             )
         if not values.any():
-            raise ValueError(f"{argument} is False everywhere, so nothing is left. True marks what to keep.")
+            raise ValueError(
+                either(argument, option(argument))
+                + " is False everywhere, so nothing is left. True marks what to keep."
+            )
         return values
 
     def var_column(self, name: str, argument: str) -> pd.Series:
         """Give a column of `var`."""
         columns = self.adata.var.columns
         if name not in columns:
-            raise MissingError(f"{argument}={name!r} is no column of .var. Choose from {choices(name, columns)}.")
+            raise MissingError(option(argument, name) + f" is no column of .var. Choose from {choices(name, columns)}.")
         return in_memory(self.adata.var[[name]])[name]
 
     def for_writing(self, *, copy: bool) -> Target:
@@ -127,19 +134,21 @@ def _series_as_mask(series: pd.Series, names: pd.Index) -> np.ndarray:
 
 
 def resolve(data: Container, mod: str | None, suits: Callable[[Target], bool] | None = None) -> Target:
-    """Pick the member named `mod`, or else the only one there is, or else the only one that `suits`."""
-    names = list(members(data))
+    """Pick the table named `mod`, or else the only one there is, or else the only one that `suits`."""
+    names = list(tables_of(data))
     if names == [None]:
         return Target(data, None)
     if mod is not None:
         if mod not in names:
             raise MissingError(
-                f"mod={mod!r} is no modality or table of this object. Choose from {choices(mod, names)}."
+                option("mod", mod) + f" is no modality or table of this object. Choose from {choices(mod, names)}."
             )
         return Target(data, mod)
     suitable = [name for name in names if len(names) == 1 or (suits is not None and suits(Target(data, name)))]
     if len(suitable) != 1:
-        raise ValueError(f"Say which modality or table to use: pass mod= with one of {listing(suitable or names)}.")
+        raise ValueError(
+            "Say which modality or table to use: pass " + option("mod") + f" with one of {listing(suitable or names)}."
+        )
     return Target(data, suitable[0])
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from scadroit._messages import MissingError, choices, listing
+from scadroit._messages import MissingError, choices, either, listing, option
 
 _RESERVED = {"", ".", "..", "_index", "zarr.json", ".zarray", ".zattrs", ".zgroup", ".zmetadata"}
 
@@ -49,6 +49,7 @@ def type_positions(
     texts = [as_text(name) for name in ([wanted] if isinstance(wanted, str) else wanted)]
     if unknown := [name for name in texts if name not in lookup]:
         raise MissingError(
-            f"{argument} names unknown cell types: {listing(unknown)}. Choose from {choices(unknown[0], names)}."
+            either(argument, option(argument))
+            + f" names unknown cell types: {listing(unknown)}. Choose from {choices(unknown[0], names)}."
         )
     return np.array([lookup[name] for name in texts], dtype=np.intp)

@@ -14,7 +14,7 @@ from scadroit._inputs.alignment import MIN_GENES, Alignment
 from scadroit._inputs.containers import Target
 from scadroit._inputs.labels import encode
 from scadroit._inputs.values import Expression, count_scales
-from scadroit._messages import logger
+from scadroit._messages import logger, option
 from scadroit._model.problem import Problem
 
 MAX_LIBRARIES = 1000
@@ -51,13 +51,18 @@ def split_libraries(target: Target, mask: np.ndarray, library_key: str | None) -
     codes, names = encode(target.obs_column(library_key, "library_key"))
     if n_missing := (codes[mask] < 0).sum():
         raise ValueError(
-            f"{n_missing:,} rows have no value in library_key={library_key!r}. Fill it in, or use mask_obs=."
+            f"{n_missing:,} rows have no value in "
+            + option("library_key", library_key)
+            + ". Fill it in, or use "
+            + option("mask_obs")
+            + "."
         )
     groups = pd.Series(np.flatnonzero(mask)).groupby(codes[mask])
     if groups.ngroups > MAX_LIBRARIES:
         raise ValueError(
-            f"library_key={library_key!r} has {groups.ngroups:,} different values, and the limit is {MAX_LIBRARIES:,}. "
-            "Choose a column that names slides or batches."
+            option("library_key", library_key)
+            + f" has {groups.ngroups:,} different values, and the limit is {MAX_LIBRARIES:,}. Choose a column that "
+            "names slides or batches."
         )
     return {names[code]: rows.to_numpy() for code, rows in groups}
 

@@ -17,7 +17,7 @@ from scadroit._blocks.rows import Rows, Source
 from scadroit._blocks.survey import survey_rows
 from scadroit._inputs.containers import in_memory
 from scadroit._inputs.transforms import is_power_of_ten, transformation
-from scadroit._messages import MissingError, choices
+from scadroit._messages import MissingError, choices, either, option
 from scadroit._reference.reference import Unit
 
 _PREVIEW_ROWS = 200
@@ -36,12 +36,14 @@ class Expression:
 
     def __post_init__(self) -> None:
         if self.use_raw and self.layer is not None:
-            raise ValueError("layer= and use_raw=True name different matrices. Pass only one of them.")
+            raise ValueError(
+                option("layer") + " and " + option("use_raw", True) + " name different matrices. Pass only one of them."
+            )
         if self.use_raw and self.adata.raw is None:
-            raise MissingError(f"use_raw=True, but there is no .raw. {self._remedy()}")
+            raise MissingError(option("use_raw", True) + ", but there is no .raw. " + self._remedy())
         if self.layer is not None and self.layer not in self._layers:
             raise MissingError(
-                f"layer={self.layer!r} is not in .layers. Choose from {choices(self.layer, self._layers)}."
+                option("layer", self.layer) + f" is not in .layers. Choose from {choices(self.layer, self._layers)}."
             )
         if 0 in self.adata.shape and not self.use_raw:
             raise ValueError(f"The object is empty, with shape {self.adata.shape}. Check the filters applied to it.")
@@ -55,7 +57,7 @@ class Expression:
         """Open the matrix. Of a large one, a few rows are checked at once so that a wrong matrix fails quickly."""
         matrix = self.matrix(self.layer, use_raw=self.use_raw)
         if matrix is None:
-            raise ValueError(f".X is empty. {self._remedy()}")
+            raise ValueError(".X is empty. " + self._remedy())
         if matrix.dtype.kind == "O":  # as from a DataFrame whose columns differ in type
             with suppress(TypeError, ValueError):
                 matrix = matrix.astype(np.float32)
@@ -71,9 +73,9 @@ class Expression:
     def check(self, survey: np.ndarray, *, complete: bool = True) -> None:
         """Refuse values that are missing, negative or transformed. Without all rows, only on certain evidence."""
         if fault := self._fault(survey, self.layer, use_raw=self.use_raw, guess=complete):
-            raise ValueError(f"{self._name} {fault}. {self._remedy(survey)}")
+            raise ValueError(f"{self._name} {fault}. " + self._remedy(survey))
         if complete and not survey["positive"].any():
-            raise ValueError(f"{self._name} is zero in every chosen row. {self._remedy(survey)}")
+            raise ValueError(f"{self._name} is zero in every chosen row. " + self._remedy(survey))
 
     def _fault(self, survey: np.ndarray, layer: str | None, *, use_raw: bool, guess: bool = True) -> str | None:
         if n_rows := (~np.isfinite(survey["total"])).sum():
@@ -100,7 +102,7 @@ class Expression:
             survey = Rows(open_source(matrix, 1), np.arange(min(_PREVIEW_ROWS, matrix.shape[0]))).stack(survey_rows)
             if survey["positive"].any() and not self._fault(survey, layer, use_raw=use_raw):
                 kind = "linear values" if _is_normalized(survey).any() else "counts"
-                found[kind].append("use_raw=True" if use_raw else f"layer={layer!r}")
+                found[kind].append(option("use_raw", True) if use_raw else _layer_option(layer))
         return next(((kind, arguments) for kind, arguments in found.items() if arguments), ("", []))
 
     @property
@@ -115,16 +117,24 @@ class Expression:
         """Give one of the object's matrices, as it is stored."""
         return self.adata.raw.X if use_raw else self.adata.X if layer is None else self.adata.layers[layer]
 
+    def call_with(self, argument: str) -> str:
+        """Ask for the user's call again, with one more argument."""
+        return either(f"call {self.call}, {argument})", "use " + argument)
+
     def _remedy(self, survey: np.ndarray | None = None) -> str:
         kind, arguments = self._alternatives()
         if arguments:
-            also = f" Or use {' or '.join(arguments[1:3])}." if arguments[1:] else ""
-            return f"This object also has {kind}: call {self.call}, {arguments[0]}).{also}"
+            also = " Or use " + arguments[1] + "." if arguments[1:] else ""
+            return f"This object also has {kind}: " + self.call_with(arguments[0]) + "." + also
         if survey is None or not survey["positive"].any():
             return "Load the counts again."
         if not np.isfinite(survey["total"]).all():
             return "Drop those genes, or set the values to 0."
         return "No layer and no .raw holds counts. Load counts, CPM or TPM, or undo the log (exp(x) - 1, or 2**x - 1)."
+
+
+def _layer_option(layer: str | None) -> str:
+    return either("layer=None", "neither --layer nor --use-raw") if layer is None else option("layer", layer)
 
 
 def _is_normalized(survey: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from scadroit._blocks.block import Block, row_products
-from scadroit._messages import warn
+from scadroit._messages import option, warn
 from scadroit._methods._method import Model, NotApplicableError
 from scadroit._methods._simplex import solve_simplex
 from scadroit._model.problem import Problem
@@ -47,8 +47,9 @@ def donor_fractions(method: str, problem: Problem) -> np.ndarray:
     cells = cells[cells.any(axis=1)]
     if len(cells) < 2:
         raise NotApplicableError(
-            f"{method} needs a reference with at least two donors, and this one has one. Build it with sample_key= "
-            "from several donors, or use the default method."
+            f"{method} needs a reference with at least two donors, and this one has one. Build it with "
+            + option("sample_key")
+            + " from several donors, or use the default method."
         )
     fractions = cells / cells.sum(axis=1, keepdims=True)
     if np.ptp(fractions, axis=0).max() < 1e-9:

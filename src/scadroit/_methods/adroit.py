@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from scadroit._blocks.block import share_moments
+from scadroit._messages import option
 from scadroit._methods._informative import informative_genes
 from scadroit._methods._least_squares import LeastSquares
 from scadroit._methods._method import Method, Model, NotApplicableError
@@ -63,8 +64,9 @@ def _choose_variability(problem: Problem, variability: Variability) -> Variabili
         raise NotApplicableError("variability='mixtures' needs two or more samples. Use variability='auto'.")
     if variability == "donors" and n_donors < 2:
         raise NotApplicableError(
-            "variability='donors' needs two or more donors. Build the reference with sample_key=, or use "
-            "variability='auto'."
+            "variability='donors' needs two or more donors. Build the reference with "
+            + option("sample_key")
+            + ", or use variability='auto'."
         )
     if variability != "auto":
         return variability

@@ -3,7 +3,7 @@
 import numpy as np
 
 from scadroit._blocks.block import as_dense
-from scadroit._messages import warn
+from scadroit._messages import option, warn
 from scadroit._methods._centring import (
     MILLION,
     centred_model,
@@ -39,7 +39,11 @@ def _choose_genes(problem: Problem, min_difference: float) -> np.ndarray:
     if problem.genes_given:
         return genes
     marks = markers(problem.reference, genes, min_difference)
-    remedy = f"Lower options={{'min_detection_difference': {min_difference}}}, or pass your own markers as genes=."
+    remedy = (
+        f"Lower options={{'min_detection_difference': {min_difference}}}, or pass your own markers as "
+        + option("genes")
+        + "."
+    )
     if marks.sum() < len(types):
         raise NotApplicableError(f"CSCD's rule finds {marks.sum()} marker genes for {len(types)} cell types. {remedy}")
     if len(unmarked := types[~marks.any(axis=1)]):
@@ -50,8 +54,8 @@ def _choose_genes(problem: Problem, min_difference: float) -> np.ndarray:
 def _cohort_cpm(problem: Problem, genes: np.ndarray) -> np.ndarray:
     if len(problem.mixtures) * len(genes) > MAX_VALUES:
         raise NotApplicableError(
-            f"CSCD holds all samples at once, and {len(problem.mixtures):,} samples by {len(genes):,} genes exceed its "
-            f"limit of {MAX_VALUES:,} values. Pass fewer genes=, or use the default method."
+            f"CSCD holds all samples at once, and {len(problem.mixtures):,} samples by {len(genes):,} genes "
+            f"exceed its limit of {MAX_VALUES:,} values. Pass fewer " + option("genes") + ", or use the default method."
         )
     values = problem.mixtures.select(genes).stack(as_dense, description="Reading")
     totals = values.sum(axis=1, keepdims=True)

@@ -1,6 +1,6 @@
 """The name and colour under which each type of a result is shown."""
 
-from scadroit._inputs.containers import members
+from scadroit._inputs.containers import tables_of
 from scadroit._storage.formats import REFERENCE, RESULT, loaded, stored_keys
 from scadroit._storage.results import Result
 
@@ -9,7 +9,7 @@ def appearance(result: Result) -> tuple[list[str], list[str]]:
     """Give labels and colours. A table with no record, such as the truth, borrows those of its types' namesakes."""
     known: dict[str, tuple[str, str]] = {}
     if not result.record:
-        for adata in [*members(result.target.container).values(), result.target.adata]:
+        for adata in [*tables_of(result.target.container).values(), result.target.adata]:
             for key in stored_keys(adata, REFERENCE) + stored_keys(adata, RESULT):
                 fields = [loaded(adata.uns[key].get(field, ())) for field in ("cell_types", "labels", "colors")]
                 for name, label, color in zip(*fields, strict=False):

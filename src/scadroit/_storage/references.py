@@ -12,9 +12,9 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from scadroit._inputs.containers import Container, in_memory, members
+from scadroit._inputs.containers import Container, in_memory, tables_of
 from scadroit._inputs.gene_names import identifiers
-from scadroit._messages import MissingError, listing
+from scadroit._messages import MissingError, either, listing, option
 from scadroit._reference.reference import STATISTICS, Reference
 from scadroit._storage.formats import REFERENCE, check_version, header, loaded, stored_keys
 
@@ -69,7 +69,7 @@ def read_reference(adata: AnnData, key: str) -> Reference:
     if len(per_gene) < len(_PER_GENE) or f"{key}_selected" not in var:
         raise MissingError(
             f"The reference {key!r} has lost its entries in .var or .varm, as happens in anndata.concat. "
-            "Run scadroit.tl.adroit_reference again."
+            + either("Run scadroit.tl.adroit_reference again.", "Run 'scadroit reference' again.")
         )
     stored = loaded({name: value for name, value in stored.items() if name not in {"var", "varm"}})
     types, weights = pd.Index(stored["cell_types"].tolist()), in_memory(per_gene["weights"])
@@ -105,27 +105,33 @@ def has_own_reference(adata: AnnData) -> bool:
 
 
 def find_reference(data: Container, key: str | None, prefer: str | None = None) -> tuple[AnnData, str]:
-    """Locate a reference: on the member `prefer` if that has one, or else on the only member that does."""
-    keys = {name: stored_keys(adata, REFERENCE) for name, adata in members(data).items()}
+    """Locate a reference: on the table `prefer` if that has one, or else on the only table that does."""
+    keys = {name: stored_keys(adata, REFERENCE) for name, adata in tables_of(data).items()}
     holders = [name for name, found in keys.items() if (key in found if key else found)]
     if not holders:
         if others := [other for found in keys.values() for other in found]:
             raise MissingError(f"There is no reference under the key {key!r}. Choose from {listing(others)}.")
         raise MissingError(
-            "No reference was found. Run scadroit.tl.adroit_reference(cells, groupby=...) on the labelled cells first, "
-            "and pass them as the reference, or attach them with scadroit.pp.match_genes."
+            "No reference was found. "
+            + either(
+                "Run scadroit.tl.adroit_reference(cells, groupby=...) on the labelled cells first, and pass them as "
+                "the reference, or attach them with scadroit.pp.match_genes.",
+                "Make one with 'scadroit reference CELLS --groupby COLUMN'.",
+            )
         )
     if prefer in holders:
         holders = [prefer]
-    holders = [name for name in holders if has_own_reference(members(data)[name])] or holders
+    holders = [name for name in holders if has_own_reference(tables_of(data)[name])] or holders
     if len(holders) > 1:
         raise ValueError(
             f"The modalities {listing(holders)} each hold a reference. Pass one, as in mdata[{holders[0]!r}]."
         )
     found = keys[holders[0]]
     if key is None and DEFAULT_KEY not in found and len(found) > 1:
-        raise ValueError(f"There are several references: {listing(found)}. Choose one with reference_key=.")
-    return members(data)[holders[0]], key or (DEFAULT_KEY if DEFAULT_KEY in found else found[0])
+        raise ValueError(
+            f"There are several references: {listing(found)}. Choose one with " + option("reference_key") + "."
+        )
+    return tables_of(data)[holders[0]], key or (DEFAULT_KEY if DEFAULT_KEY in found else found[0])
 
 
 def load_reference(source: ReferenceLike, key: str | None) -> tuple[Reference, str]:
@@ -143,21 +149,24 @@ def _read_without_cells(path: Path) -> Container:
     if not path.exists():
         raise FileNotFoundError(f"The reference {str(path)!r} does not exist. Check the path.")
     if path.is_dir():
-        return _read_members(zarr.open_group(path, mode="r"), path)
+        return _read_reference_holder(zarr.open_group(path, mode="r"), path)
     if not h5py.is_hdf5(path):
         raise ValueError(
-            f"{str(path)!r} is no h5ad, h5mu or zarr store. Save a reference with "
-            "scadroit.get.reference(cells).write_h5ad(path)."
+            f"{str(path)!r} is no h5ad, h5mu or zarr store. "
+            + either(
+                "Save a reference with scadroit.get.reference(cells).write_h5ad(path).",
+                "Make a reference with 'scadroit reference'.",
+            )
         )
     with h5py.File(path) as file:
-        return _read_members(file, path)
+        return _read_reference_holder(file, path)
 
 
-def _read_members(group: Any, path: Path) -> AnnData:
+def _read_reference_holder(group: Any, path: Path) -> AnnData:
     candidates = [group["mod"][name] for name in group["mod"]] if "mod" in group else [group]
     read = [
-        AnnData(**{slot: ad.io.read_elem(member[slot]) for slot in ("var", "varm", "uns") if slot in member})
-        for member in candidates
+        AnnData(**{slot: ad.io.read_elem(table[slot]) for slot in ("var", "varm", "uns") if slot in table})
+        for table in candidates
     ]
     holders = [adata for adata in read if has_own_reference(adata)] or read[:1]
     if len(holders) > 1:

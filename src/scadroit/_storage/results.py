@@ -11,7 +11,7 @@ import pandas as pd
 from anndata import AnnData
 
 from scadroit._inputs.colors import default_colors
-from scadroit._inputs.containers import Container, Target, in_memory, members, resolve
+from scadroit._inputs.containers import Container, Target, in_memory, resolve, tables_of
 from scadroit._inputs.labels import type_positions
 from scadroit._messages import MissingError, listing
 from scadroit._storage.formats import RESULT, check_version, header, loaded, stored_keys
@@ -49,10 +49,10 @@ class Result:
 
 def read_result(data: Container, key: str, mod: str | None) -> Result:
     """Read the table `obsm[key]`, with its labels and colours."""
-    members_with_key = [name for name, adata in members(data).items() if key in adata.obsm]
-    target = resolve(data, mod, lambda member: member.mod in members_with_key) if members_with_key or mod else None
+    holders = [name for name, adata in tables_of(data).items() if key in adata.obsm]
+    target = resolve(data, mod, lambda table: table.mod in holders) if holders or mod else None
     if target is None or key not in target.adata.obsm:
-        others = [other for adata in members(data).values() for other in stored_keys(adata, RESULT) if other != key]
+        others = [other for adata in tables_of(data).values() for other in stored_keys(adata, RESULT) if other != key]
         remedy = f"Choose key= from {listing(others)}" if others else "Run scadroit.tl.deconvolve first"
         raise MissingError(f"There are no proportions in .obsm[{key!r}]. {remedy}.")
     table = target.adata.obsm[key]

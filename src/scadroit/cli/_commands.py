@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from scadroit.cli._speech import speaking
+from scadroit.cli._errors import plain_errors
 
 _INPUT = click.Path(exists=True, path_type=Path)
 _INPUT_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -78,7 +78,7 @@ def reference(cells: Path, out: Path, **arguments: Any) -> None:
 
     CELLS is an h5ad, h5mu or zarr store with raw counts. It is read in blocks, and left unchanged.
     """
-    with speaking():
+    with plain_errors():
         from scadroit.cli._runs import build_reference
 
         build_reference(cells, out, arguments)
@@ -121,7 +121,7 @@ def deconvolve(mixtures: Path, reference: Path, out: Path, **arguments: Any) -> 
     MIXTURES holds counts, CPM or TPM. It is a table (CSV, TSV, gzipped or xlsx), an h5ad, h5mu or zarr store, or a
     Space Ranger folder.
     """
-    with speaking() as warnings:
+    with plain_errors() as warnings:
         from scadroit.cli._runs import deconvolve_file
 
         deconvolve_file(mixtures, reference, out, arguments, warnings)
@@ -134,7 +134,7 @@ def demo(out: Path) -> None:
 
     The data ship with the package, so this needs no network.
     """
-    with speaking():
+    with plain_errors():
         from scadroit.cli._demo import run_demo
 
         run_demo(out)

@@ -54,14 +54,14 @@ def _container(group: Any, path: Path, transpose: bool) -> Container:
     if "obs" in group and "var" in group and "mod" not in group:
         adata = _anndata(group)
         return adata.to_memory().T if transpose else adata
-    members = next((group[name] for name in ("mod", "tables") if name in group), None)
-    if members is None:
+    tables = next((group[name] for name in ("mod", "tables") if name in group), None)
+    if tables is None:
         raise ValueError(
             f"{str(path)!r} holds no AnnData, MuData or SpatialData table. For Space Ranger's output, pass its folder."
         )
     from mudata import MuData
 
-    mdata = MuData({name: _anndata(members[name]) for name in members})
+    mdata = MuData({name: _anndata(tables[name]) for name in tables})
     if "obs" in group and (shared := ad.io.read_elem(group["obs"])).index.is_unique:
         mdata.obs = shared.reindex(mdata.obs_names)
     return mdata

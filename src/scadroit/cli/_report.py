@@ -16,7 +16,7 @@ import pandas as pd
 import scadroit
 from scadroit import pl
 from scadroit._inputs.alignment import describe
-from scadroit._messages import warn
+from scadroit._messages import message_of, warn
 from scadroit._spatial.slides import slide_column
 from scadroit._storage.results import INTERVAL_TABLES, Result
 from scadroit.cli._figures import as_png
@@ -70,7 +70,7 @@ def figure(run: Run, caption: str, plot: Callable[..., Any], **options: Any) -> 
     try:
         png = as_png(plot, target.container, key=run.result.key, mod=target.mod, **options)
     except ValueError as error:
-        warn(f"The report has no figure '{caption}'. {error}")
+        warn(f"The report has no figure '{caption}'. " + message_of(error))
         return {}
     return {caption: b64encode(png).decode()}
 

@@ -38,7 +38,7 @@ def build_reference(cells: Path, out: Path, arguments: dict[str, Any]) -> None:
     if _holds_rows(out):
         raise ValueError(f"{str(out)!r} holds cells or samples, which would be lost. Choose another --out.")
     with open_store(cells) as data:
-        target = resolve(data, arguments.pop("mod", None), lambda member: arguments["groupby"] in member.obs_columns)
+        target = resolve(data, arguments.pop("mod", None), lambda table: arguments["groupby"] in table.obs_columns)
         tl.adroit_reference(data, mod=target.mod, **arguments)
         reference = get.reference(target.adata, key=REFERENCE_KEY)
     write_all({out: reference.write_h5ad})
@@ -70,7 +70,7 @@ def deconvolve_file(mixtures: Path, reference: Path, out: Path, arguments: dict[
     reading = {name: arguments.pop(name) for name in (*TABLE_OPTIONS, "bin_size") if name in arguments}
 
     with open_mixtures(mixtures, reading) as data:
-        target = resolve(data, arguments.pop("mod", None), lambda member: not has_own_reference(member.adata))
+        target = resolve(data, arguments.pop("mod", None), lambda table: not has_own_reference(table.adata))
         tl.deconvolve(data, reference, mod=target.mod, **arguments)
         if with_intervals:
             tl.intervals(data, mod=target.mod, n_jobs=arguments.get("n_jobs"))

@@ -3,10 +3,12 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from scadroit._docs import shared_docs
 from scadroit._inputs.containers import Container
 from scadroit._storage.results import DEFAULT_KEY, read_result
 
 
+@shared_docs
 def cell_counts(
     data: Container,
     n_cells: str | np.ndarray | pd.Series,
@@ -26,10 +28,8 @@ def cell_counts(
         array.
     whole
         Round to whole cells that add up to `n_cells`, giving those left over to the largest remainders.
-    key
-        Key of the result.
-    mod
-        Modality of a MuData, or table of a SpatialData.
+    key: {key}
+    mod: {mod}
 
     Returns
     -------

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from scadroit._docs import shared_docs
 from scadroit._inputs.containers import Container
 from scadroit._messages import logger
 from scadroit._spatial.derived import with_rows_of
@@ -11,19 +12,17 @@ from scadroit._storage.appearance import appearance
 from scadroit._storage.results import DEFAULT_KEY, read_result
 
 
+@shared_docs
 def proportions(data: Container, *, dropna: bool = True, key: str = DEFAULT_KEY, mod: str | None = None) -> AnnData:
     """Give the proportions as an AnnData with cell types as variables, for Scanpy and Squidpy functions.
 
     Parameters
     ----------
-    data
-        An object that :func:`~scadroit.tl.deconvolve` has written to.
+    data: {data_result}
     dropna
         Leave out rows without an estimate, as one NaN spoils neighbour graphs and spatial statistics.
-    key
-        Key of the result.
-    mod
-        Modality of a MuData, or table of a SpatialData.
+    key: {key}
+    mod: {mod}
 
     Returns
     -------

@@ -2,10 +2,12 @@ from __future__ import annotations
 
 from anndata import AnnData
 
+from scadroit._docs import shared_docs
 from scadroit._inputs.containers import Container, resolve
 from scadroit._storage.references import as_anndata, load_reference
 
 
+@shared_docs
 def reference(data: Container, *, key: str | None = None, mod: str | None = None) -> AnnData:
     """Give the reference as an AnnData with no cells, to save and reuse.
 
@@ -15,8 +17,7 @@ def reference(data: Container, *, key: str | None = None, mod: str | None = None
         An object that :func:`~scadroit.tl.adroit_reference` or :func:`~scadroit.pp.match_genes` has written to.
     key
         Which reference to take, if the object has several.
-    mod
-        Modality of a MuData, or table of a SpatialData.
+    mod: {mod}
 
     Returns
     -------

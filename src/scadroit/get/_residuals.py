@@ -7,12 +7,14 @@ import pandas as pd
 
 from scadroit._blocks.block import column_sums
 from scadroit._blocks.threads import thread_count
+from scadroit._docs import shared_docs
 from scadroit._inputs.containers import Container
 from scadroit._messages import MissingError, listing
 from scadroit._storage.models import read_fit
 from scadroit._storage.results import DEFAULT_KEY, read_result
 
 
+@shared_docs
 def residuals(
     data: Container,
     samples: str | Sequence[str] | None = None,
@@ -29,18 +31,13 @@ def residuals(
 
     Parameters
     ----------
-    data
-        An object that :func:`~scadroit.tl.deconvolve` has written to.
+    data: {data_result}
     samples
         Names of the rows to add up. By default, all.
-    layer
-        Layer that holds the counts, if they have moved since the fit.
-    key
-        Key of the result.
-    mod
-        Modality of a MuData, or table of a SpatialData.
-    n_jobs
-        Number of threads. By default, all cores.
+    layer: {layer_moved}
+    key: {key}
+    mod: {mod}
+    n_jobs: {n_jobs}
 
     Returns
     -------

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from scadroit._messages import listing, logger, warn
+from scadroit._messages import listing, logger, message_of, option, warn
 from scadroit.io._columns import Table, read_table
 from scadroit.io._header import find_header
 from scadroit.io._sheets import read_text, read_workbook
@@ -72,13 +72,13 @@ def read_bulk(
     (24, 3000)
     """
     if genes_in not in {None, "rows", "columns"}:
-        raise ValueError(f"genes_in={genes_in!r} is unknown. Choose 'rows' or 'columns'.")
+        raise ValueError(option("genes_in", genes_in) + " is unknown. Choose 'rows' or 'columns'.")
     if missing not in {"refuse", "zero", "drop"}:
-        raise ValueError(f"missing={missing!r} is unknown. Choose 'refuse', 'zero' or 'drop'.")
+        raise ValueError(option("missing", missing) + " is unknown. Choose 'refuse', 'zero' or 'drop'.")
     sep = "\t" if sep == r"\t" else sep  # as typed in a shell
     for name, mark in {"sep": sep, "decimal": decimal, "thousands": thousands}.items():
         if mark is not None and len(mark) != 1:
-            raise ValueError(f"{name}={mark!r} is no single character. Give one, or leave it out.")
+            raise ValueError(option(name, mark) + " is no single character. Give one, or leave it out.")
     path = Path(path).expanduser()
     if not path.is_file():
         raise FileNotFoundError(f"There is no file {str(path)!r}. Check the path.")
@@ -97,7 +97,7 @@ def read_bulk(
         in_rows = _has_genes_in_rows(table) if genes_in is None else genes_in == "rows"
         table = _complete(table, missing, genes_in_rows=in_rows)
     except ValueError as error:
-        raise ValueError(f"Cannot read {path.name!r}: {error}") from None
+        raise ValueError(f"Cannot read {path.name!r}: " + message_of(error)) from None
     adata = _as_anndata(table, _sample_name(path), genes_in_rows=in_rows)
     logger.info("Read %d samples and %d genes from %s.", *adata.shape, path.name)
     _warn_of_names(adata)
@@ -136,7 +136,11 @@ def _complete(table: Table, missing: str, *, genes_in_rows: bool) -> Table:
             )
         raise ValueError(
             f"{place} no value for {table.columns[j]!r} ({gaps.sum():,} missing in all). If the file is complete, "
-            "leave such genes out with missing='drop', or read gaps as 0 with missing='zero'."
+            "leave such genes out with "
+            + option("missing", "drop")
+            + ", or read gaps as 0 with "
+            + option("missing", "zero")
+            + "."
         )
     if missing == "zero":
         return replace(table, values=np.where(gaps, 0, values))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from scadroit._inputs.labels import as_text, storable_names
-from scadroit._messages import listing, warn
+from scadroit._messages import listing, option, warn
 from scadroit.io._header import NUMBER, Header
 from scadroit.io._sheets import Sheet
 from scadroit.io._vocabulary import ANNOTATION, ANNOTATION_OR_SAMPLE, IDENTIFIER, SUMMARY_ROW, key, matches
@@ -137,7 +137,11 @@ def _numbers(cells: pd.DataFrame, names: np.ndarray, sheet: Sheet) -> np.ndarray
         parsed[j] = pd.to_numeric(plain.where(is_text, cells[j]), errors="coerce")
         if len(bad := text[parsed[j].isna() & ~text.str.lower().isin(_MISSING)]):
             remedy = (
-                "Say how numbers are written, such as decimal=',' or thousands=','."
+                "Say how numbers are written, such as "
+                + option("decimal", ",")
+                + " or "
+                + option("thousands", ",")
+                + "."
                 if NUMBER.fullmatch(bad.iloc[0])
                 else "Correct it, or delete that row."
             )

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from statistics import mode
 
-from scadroit._messages import listing, warn
+from scadroit._messages import listing, option, warn
 from scadroit.io._vocabulary import IDENTIFIER, STAR_FIRST_ROW, STAR_HEADER, key
 
 NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?")
@@ -33,8 +33,8 @@ def find_header(top: list[list[str]], file_name: str) -> Header:
     with_values = [k for k in rows if numeric[k]]
     if not with_values:
         raise ValueError(
-            "no numbers were found beside the names. It should hold a row of sample names and a row for each gene, "
-            "separated by commas, semicolons or tabs, or else by sep=."
+            "no numbers were found beside the names. It should hold a row of sample names and a row for each "
+            "gene, separated by commas, semicolons or tabs, or else by " + option("sep") + "."
         )
     typical = with_values[len(with_values) // 2 :]
     width, n_values = mode(len(rows[k]) for k in typical), mode(len(numeric[k]) for k in typical)

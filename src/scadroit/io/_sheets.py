@@ -18,7 +18,7 @@ from zipfile import BadZipFile
 import numpy as np
 import pandas as pd
 
-from scadroit._messages import MissingError, choices, listing
+from scadroit._messages import MissingError, choices, listing, option
 
 _TOP_ROWS = 200
 _TOP_CHARACTERS = 2_000_000
@@ -49,10 +49,10 @@ def read_text(path: Path, *, sep: str | None, decimal: str | None, thousands: st
         except UnicodeError:
             raise ValueError(
                 f"it is not {encoding.removesuffix('-sig').upper()} text. Save it as 'CSV UTF-8', or name its "
-                "encoding, such as encoding='cp1252' or encoding='utf-16'."
+                "encoding, such as " + option("encoding", "cp1252") + " or " + option("encoding", "utf-16") + "."
             ) from None
         except LookupError:
-            raise ValueError(f"encoding={encoding!r} is unknown. Common ones are cp1252 and utf-16.") from None
+            raise ValueError(option("encoding", encoding) + " is unknown. Common ones are cp1252 and utf-16.") from None
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise ValueError(f"it is damaged or incomplete ({error}). Copy it again.") from None
         except (pd.errors.ParserError, csv.Error) as error:
@@ -108,8 +108,11 @@ def _decimal_mark(top: list[list[str]], sep: str, thousands: str | None) -> str:
     clear = [cell for cell in marked if not _GROUPED.fullmatch(cell)]
     if sep == ";" and marked and not clear:
         raise ValueError(
-            f"{marked[0]!r} may have decimals or thousands. Say which, with decimal={marked[0][-4]!r} or "
-            f"thousands={marked[0][-4]!r}."
+            f"{marked[0]!r} may have decimals or thousands. Say which, with "
+            + option("decimal", marked[0][-4])
+            + " or "
+            + option("thousands", marked[0][-4])
+            + "."
         )
     return "," if sum("," in cell for cell in clear) > len(clear) / 2 else "."
 
@@ -123,13 +126,15 @@ def read_workbook(path: Path, *, sheet: str | int | None, decimal: str | None, t
     with book:
         names = book.sheet_names
         if sheet is not None and sheet not in [*names, *range(len(names))]:
-            raise MissingError(f"it has no sheet={sheet!r}. Choose from {choices(sheet, names)}.")
+            raise MissingError("it has no " + option("sheet", sheet) + f". Choose from {choices(sheet, names)}.")
         wanted = names if sheet is None else [sheet]
         grids = pd.read_excel(book, wanted, header=None, dtype=object, na_values=[""], keep_default_na=False)
     sizes = {name: np.count_nonzero(grid.notna()) for name, grid in grids.items()}
     large = [name for name, size in sizes.items() if size >= max(sizes.values()) / 2]
     if len(large) > 1 and any(sizes.values()):
-        raise ValueError(f"it has several tables: {listing(large)}. Choose one, as in sheet={large[0]!r}.")
+        raise ValueError(
+            f"it has several tables: {listing(large)}. Choose one, as in " + option("sheet", large[0]) + "."
+        )
     grid = grids[large[0]].dropna(axis=1, how="all")
     grid = grid.set_axis(range(grid.shape[1]), axis=1).set_axis(grid.index + 1)
     top = [[str(cell).strip() for cell in row] for row in grid.head(_TOP_ROWS).to_numpy(object, na_value="")]

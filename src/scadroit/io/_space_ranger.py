@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from scadroit._messages import listing
+from scadroit._messages import listing, option
 
 _POSITION_COLUMNS = ["in_tissue", "array_row", "array_col", "pxl_row_in_fullres", "pxl_col_in_fullres"]
 _MATRICES = [f"*{kind}_feature_bc_matrix{suffix}" for kind in ("filtered", "raw") for suffix in (".h5", "")]
@@ -56,7 +56,9 @@ def read_space_ranger(path: str | PathLike[str], *, bin_size: int = 8) -> AnnDat
 def _bin_folder(root: Path, bin_size: int) -> Path:
     sizes = {folder.name: folder for folder in [*root.glob("square_*um"), *root.glob("binned_outputs/square_*um")]}
     if sizes and f"square_{bin_size:03}um" not in sizes:
-        raise ValueError(f"There are no bins of bin_size={bin_size} µm. The folder has {listing(sorted(sizes))}.")
+        raise ValueError(
+            "There are no bins of " + option("bin_size", bin_size) + f" µm. The folder has {listing(sorted(sizes))}."
+        )
     return sizes.get(f"square_{bin_size:03}um", root)
 
 

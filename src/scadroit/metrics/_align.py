@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from scadroit._docs import shared_docs
 from scadroit._inputs.containers import Container, in_memory
 from scadroit._inputs.labels import as_text, storable_names, type_positions
 from scadroit._messages import MissingError, choices, listing, warn
@@ -17,6 +18,7 @@ type Groups = Mapping[str, Sequence[str]]
 _ROUNDING = 0.02  # by which a table of rounded fractions may miss a sum of 1
 
 
+@shared_docs
 def align(
     data: Estimates,
     truth: Truth = "truth",
@@ -37,12 +39,9 @@ def align(
     truth
         Key in `obsm`, or a table of known fractions for some or all samples. NaN means not measured. An array is
         matched by position.
-    groups
-        Estimated types to add up for a column of the truth, as in `{"T cells": ["CD4 T", "CD8 T"]}`.
-    key
-        Key of the result.
-    mod
-        Modality of a MuData, or table of a SpatialData.
+    groups: {groups}
+    key: {key}
+    mod: {mod}
 
     Returns
     -------
@@ -150,9 +149,9 @@ def _same_rows(estimate: pd.DataFrame, known: pd.DataFrame) -> tuple[pd.DataFram
 
 
 def _merge(estimate: pd.DataFrame, labels: list[str], groups: Groups) -> pd.DataFrame:
-    members = {
+    types_of = {
         name: estimate.columns[type_positions(types, estimate.columns, labels, "groups")]
         for name, types in groups.items()
     }
-    merged = {as_text(name): estimate[types].sum(axis=1, skipna=False) for name, types in members.items()}
-    return estimate.drop(columns=[name for types in members.values() for name in types]).assign(**merged)
+    merged = {as_text(name): estimate[types].sum(axis=1, skipna=False) for name, types in types_of.items()}
+    return estimate.drop(columns=[name for types in types_of.values() for name in types]).assign(**merged)

@@ -5,11 +5,13 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from scadroit._docs import shared_docs
 from scadroit._storage.results import DEFAULT_KEY
 from scadroit.metrics._align import Estimates, Groups, Truth, align
 from scadroit.metrics._measures import DETECTION_THRESHOLD, score_columns, score_overall
 
 
+@shared_docs
 def evaluate(
     data: Estimates,
     truth: Truth = "truth",
@@ -32,12 +34,9 @@ def evaluate(
         Score all entries together (`"overall"`), each `"cell_type"` (or `"type"`), or each `"sample"`.
     threshold
         A type counts as detected above this share.
-    groups
-        Estimated types to add up for a column of the truth, as in `{"T cells": ["CD4 T", "CD8 T"]}`.
-    key
-        Key of the result.
-    mod
-        Modality of a MuData, or table of a SpatialData.
+    groups: {groups}
+    key: {key}
+    mod: {mod}
 
     Returns
     -------
@@ -79,6 +78,7 @@ def evaluate(
     return score_overall(found, expected, threshold).iloc[0].rename("overall")
 
 
+@shared_docs
 def roc_curve(
     data: Estimates,
     truth: Truth = "truth",
@@ -97,10 +97,8 @@ def roc_curve(
         Key in `obsm`, or a table of known fractions. It is matched as in :func:`align`.
     groups
         Estimated types to add up for a column of the truth.
-    key
-        Key of the result.
-    mod
-        Modality of a MuData, or table of a SpatialData.
+    key: {key}
+    mod: {mod}
 
     Returns
     -------

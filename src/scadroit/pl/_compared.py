@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from scadroit._inputs.containers import Container, members
+from scadroit._inputs.containers import Container, tables_of
 from scadroit._inputs.labels import as_text
 from scadroit._storage.formats import RESULT, stored_keys
 from scadroit._storage.results import DEFAULT_KEY, Result, read_result
@@ -32,7 +32,7 @@ def read_results(data: Compared, key: Keys, mod: str | None) -> list[Result]:
         table = data.rename(index=str, columns=as_text)
         data = AnnData(obs=table[[]], obsm={DEFAULT_KEY: table})
     if key is None:
-        tables = [adata for name, adata in members(data).items() if mod is None or name in {mod, None}]
+        tables = [adata for name, adata in tables_of(data).items() if mod is None or name in {mod, None}]
         has_default = any(DEFAULT_KEY in adata.obsm for adata in tables)
         key = [] if has_default else [found for adata in tables for found in stored_keys(adata, RESULT)]
     return [

@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
+from scadroit._docs import shared_docs
 from scadroit._inputs.containers import Container
 from scadroit._inputs.labels import encode
 from scadroit._messages import MissingError, choices
@@ -31,6 +32,7 @@ class _Bars:
     intervals: np.ndarray | None = None
 
 
+@shared_docs
 def composition(
     data: Container,
     groupby: str | None = None,
@@ -57,8 +59,7 @@ def composition(
 
     Parameters
     ----------
-    data
-        An object that :func:`~scadroit.tl.deconvolve` has written to.
+    data: {data_result}
     groupby
         Column of `obs` whose groups stand side by side. A continuous covariate is sorted by.
     sort_by

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from scadroit import get
+from scadroit._docs import shared_docs
 from scadroit._inputs.containers import Container
 from scadroit._storage.results import DEFAULT_KEY
 from scadroit.pl._canvas import AxesLike, Drawn, Inches, open_canvas
@@ -13,6 +14,7 @@ from scadroit.pl._guides import add_title, name_rows
 _UNUSED, _USED, _EXCESS = "0.78", "#0072b2", "#d55e00"
 
 
+@shared_docs
 def fit(
     data: Container,
     samples: str | Sequence[str] | None = None,
@@ -31,14 +33,12 @@ def fit(
 
     Parameters
     ----------
-    data
-        An object that :func:`~scadroit.tl.deconvolve` has written to.
+    data: {data_result}
     samples
         Names of the rows to add up. By default, all.
     n_genes
         Number of genes to name.
-    layer
-        Layer that holds the counts, if they have moved since the fit.
+    layer: {layer_moved}
     ax
         Two axes, or one for the scatter plot alone, which then lists the names.
     panel_size, key, mod, show

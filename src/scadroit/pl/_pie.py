@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
 
+from scadroit._docs import shared_docs
 from scadroit._inputs.containers import Container
 from scadroit._spatial.slides import Request
 from scadroit._storage.results import DEFAULT_KEY, read_result
@@ -21,6 +22,7 @@ _MIN_PIE_PIXELS, _MIN_SPACING_PIXELS, _POOLED_PIXELS = 2.5, 5, 12
 _PIE_INCHES = 0.14
 
 
+@shared_docs
 def spatial_pie(
     data: Container,
     cell_types: Names | None = None,
@@ -92,10 +94,8 @@ def spatial_pie(
         Panels in a row.
     panel_size
         Width and height of a panel in inches. The figure grows to hold the legend.
-    key
-        Key of the result.
-    mod
-        Modality of a MuData, or table of a SpatialData.
+    key: {key}
+    mod: {mod}
     ax
         Axes to draw on, one for each panel.
     show

@@ -64,17 +64,17 @@ def reference(
     """
     if n_genes is not None and n_genes < 1:
         raise ValueError(f"n_genes={n_genes} shows nothing. Pass 1 or more.")
-    profiles, _ = load_reference(data if mod is None else resolve(data, mod).adata, key)
-    if not profiles.selected.any():
+    summary, _ = load_reference(data if mod is None else resolve(data, mod).adata, key)
+    if not summary.selected.any():
         raise ValueError("None of the reference's selected genes is left. Run scadroit.tl.adroit_reference again.")
-    correlations = type_correlations(profiles)
+    correlations = type_correlations(summary)
     if cell_types is None:
         order = order_by_likeness(correlations)
-    elif len(order := pd.unique(type_positions(cell_types, profiles.types, profiles.labels, "cell_types"))) < 2:
-        raise ValueError(f"cell_types= needs two types to compare. Choose from {listing(profiles.labels)}.")
-    profiles, labels = profiles.take_types(order), [str(label) for label in profiles.labels[order]]
-    genes = leading_genes(profiles, n_genes or int(np.clip(50 // len(order), 1, 5)))
-    names, cpm = _gene_names(profiles, gene_symbols)[genes], profiles.cpm[:, genes]
+    elif len(order := pd.unique(type_positions(cell_types, summary.types, summary.labels, "cell_types"))) < 2:
+        raise ValueError(f"cell_types= needs two types to compare. Choose from {listing(summary.labels)}.")
+    summary, labels = summary.take_types(order), [str(label) for label in summary.labels[order]]
+    genes = leading_genes(summary, n_genes or int(np.clip(50 // len(order), 1, 5)))
+    names, cpm = _gene_names(summary, gene_symbols)[genes], summary.cpm[:, genes]
 
     cell = _CELL * font_scale()
     height = max(cell * len(order), 1.6)
@@ -96,8 +96,8 @@ def reference(
     return canvas.finish(show)
 
 
-def _gene_names(profiles: Reference, column: str | None) -> np.ndarray:
-    var = profiles.var
+def _gene_names(summary: Reference, column: str | None) -> np.ndarray:
+    var = summary.var
     if column is not None and column not in var:
         raise MissingError(f"gene_symbols={column!r} is no column of gene names. Choose from {choices(column, var)}.")
     return np.asarray(var.index if column is None else var[column], dtype=str)

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.ticker import MaxNLocator
 
+from scadroit._docs import shared_docs
 from scadroit._inputs.colors import OTHER_COLOR, default_colors
 from scadroit._inputs.labels import type_positions
 from scadroit._storage.results import Result
@@ -56,6 +57,7 @@ def compare(
     )
 
 
+@shared_docs
 def vs_truth(
     data: Compared,
     truth: Truth = "truth",
@@ -86,8 +88,7 @@ def vs_truth(
         Give each type a panel, with its own scale and scores.
     cell_types
         Types to show and score. By default, all.
-    groups
-        Estimated types to add up for a column of the truth, as in `{"T cells": ["CD4 T", "CD8 T"]}`.
+    groups: {groups}
     intervals
         Draw the intervals of :func:`~scadroit.tl.intervals`, if there are any.
     key

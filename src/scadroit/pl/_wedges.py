@@ -36,7 +36,7 @@ def pool(centers: np.ndarray, spacing: float, angle: float, n_across: int) -> tu
     corner = complex(along.real.min(), along.imag.min()) - spacing * (0.5 + 0.5j)
     column, row = (np.floor(part / side).astype(np.int64) for part in ((along - corner).real, (along - corner).imag))
     width = column.max() + 1
-    squares, members, counts = np.unique(row * width + column, return_inverse=True, return_counts=True)
+    squares, square_of, counts = np.unique(row * width + column, return_inverse=True, return_counts=True)
     middle = (corner + side * (squares % width + 0.5 + 1j * (squares // width + 0.5))) * turn
-    average = sparse.csr_array((1 / counts[members], (members, np.arange(len(centers)))))
+    average = sparse.csr_array((1 / counts[square_of], (square_of, np.arange(len(centers)))))
     return np.column_stack([middle.real, middle.imag]), average

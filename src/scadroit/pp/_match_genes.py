@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from scadroit._docs import shared_docs
 from scadroit._inputs.alignment import align, describe
 from scadroit._inputs.containers import Container, prepare_to_write, resolve
 from scadroit._inputs.values import Expression
@@ -7,6 +8,7 @@ from scadroit._storage.formats import REFERENCE, check_key, stored_keys, without
 from scadroit._storage.references import ReferenceLike, has_own_reference, load_reference, write_reference
 
 
+@shared_docs
 def match_genes(
     data: Container,
     reference: ReferenceLike,
@@ -28,12 +30,9 @@ def match_genes(
         An object that :func:`~scadroit.tl.adroit_reference` has written to, or the path of one.
     reference_key
         Which reference to use, if the object has several. It is attached under the same key.
-    gene_symbols
-        Column of `var` to match by. By default, the names or the column that match best.
-    mod
-        Modality of a MuData, or table of a SpatialData.
-    copy
-        Return a copy, and leave `data` unchanged.
+    gene_symbols: {gene_symbols}
+    mod: {mod}
+    copy: {copy}
 
     Returns
     -------
@@ -51,19 +50,19 @@ def match_genes(
     3,000 genes are shared ...
     >>> sa.tl.deconvolve(bulk)
     """
-    target = resolve(data, mod, lambda member: not has_own_reference(member.adata))
+    target = resolve(data, mod, lambda table: not has_own_reference(table.adata))
     if not copy:
         prepare_to_write(target.adata)
-    profiles, key = load_reference(reference, reference_key)
+    summary, key = load_reference(reference, reference_key)
     check_key(target.adata, key, REFERENCE)
     if key in stored_keys(target.adata, REFERENCE) and "matching" not in target.adata.uns[key]:
         raise ValueError(
             f"The first argument holds its own reference under {key!r}, which would be lost. Pass the mixtures first."
         )
     expression = Expression(target.adata, None, False, "scadroit.pp.match_genes(data, ...")
-    report = align(expression, profiles, gene_symbols=gene_symbols).report
+    report = align(expression, summary, gene_symbols=gene_symbols).report
     target = target.for_writing(copy=copy)
-    write_reference(target.adata, profiles, key, whole=True)
+    write_reference(target.adata, summary, key, whole=True)
     target.adata.uns[key] |= without_none({"matching": report, "gene_symbols": gene_symbols})
     print(describe(report))
     return target.container if copy else None

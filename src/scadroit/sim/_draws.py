@@ -43,8 +43,8 @@ def weighted_cells(
     """Give the design of the AdRoit paper's Eq. 25: `n_cells` different cells of each type, weighted by its share."""
     entries = []
     for k, rows, candidates in _pools(types, donors, shares, row_donors):
-        members = candidates[_distinct_draws(len(candidates), len(rows), n_cells, rng)]
-        entries.append((np.repeat(shares[rows, k], n_cells), np.repeat(rows, n_cells), members.ravel()))
+        drawn = candidates[_distinct_draws(len(candidates), len(rows), n_cells, rng)]
+        entries.append((np.repeat(shares[rows, k], n_cells), np.repeat(rows, n_cells), drawn.ravel()))
     return _design(entries, (len(shares), len(types)))
 
 

@@ -9,6 +9,7 @@ from numpy.random import Generator
 from scipy import sparse
 
 from scadroit._blocks.threads import thread_count
+from scadroit._docs import shared_docs
 from scadroit._inputs.cells import label_cells
 from scadroit._inputs.containers import Container, resolve
 from scadroit._inputs.values import Expression
@@ -25,6 +26,7 @@ from scadroit.sim._requests import (
 )
 
 
+@shared_docs
 def pseudobulk(
     data: Container,
     groupby: str,
@@ -49,10 +51,8 @@ def pseudobulk(
 
     Parameters
     ----------
-    data
-        Cells with raw counts, in memory, backed or as a Dask array.
-    groupby
-        Column of `obs` with each cell's type. Unlabelled and empty cells are left out.
+    data: {data_cells}
+    groupby: {groupby_cells}
     sample_key
         Column of `obs` with each cell's donor. Every sample then comes from one donor.
     n_samples
@@ -64,20 +64,13 @@ def pseudobulk(
         Shares to use in place of random ones: a dict from type to share, or a DataFrame whose rows are taken in turn.
     n_cells
         Number of cells in a sample, or its lowest and highest value. By default, 1,000.
-    capture
-        Chance that a molecule is kept.
-    layer
-        Layer that holds the counts, if not `X`.
-    use_raw
-        Read `.raw`, which is otherwise never touched.
-    mask_obs
-        Cells to use, as a boolean array or the name of a boolean column.
-    mod
-        Modality of a MuData, or table of a SpatialData.
-    rng
-        Seed or NumPy generator.
-    n_jobs
-        Number of threads. By default, all cores.
+    capture: {capture}
+    layer: {layer}
+    use_raw: {use_raw}
+    mask_obs: {mask_obs_cells}
+    mod: {mod}
+    rng: {rng}
+    n_jobs: {n_jobs}
 
     Returns
     -------
@@ -108,6 +101,7 @@ def pseudobulk(
     return _annotate(bulk, numbers, sample_key, pool.donor_names[donors])
 
 
+@shared_docs
 def spots(
     data: Container,
     groupby: str,
@@ -130,10 +124,8 @@ def spots(
 
     Parameters
     ----------
-    data
-        Cells with raw counts, in memory, backed or as a Dask array.
-    groupby
-        Column of `obs` with each cell's type. Unlabelled and empty cells are left out.
+    data: {data_cells}
+    groupby: {groupby_cells}
     scheme
         `"cells"` sums whole cells, drawn with replacement, and thins their molecules. `"weighted"` is the AdRoit
         paper's: the sum of 10 different cells of each type, times that type's share. It allows any share, such as 1%,
@@ -153,18 +145,12 @@ def spots(
         of cells of each type.
     capture
         Chance that a molecule is kept. By default 0.3 for `"cells"`, and 1 for `"weighted"`.
-    layer
-        Layer that holds the counts, if not `X`.
-    use_raw
-        Read `.raw`, which is otherwise never touched.
-    mask_obs
-        Cells to use, as a boolean array or the name of a boolean column.
-    mod
-        Modality of a MuData, or table of a SpatialData.
-    rng
-        Seed or NumPy generator.
-    n_jobs
-        Number of threads. By default, all cores.
+    layer: {layer}
+    use_raw: {use_raw}
+    mask_obs: {mask_obs_cells}
+    mod: {mod}
+    rng: {rng}
+    n_jobs: {n_jobs}
 
     Returns
     -------
@@ -213,7 +199,7 @@ def _open(
     n_jobs: int | None,
     function: str,
 ) -> CellPool:
-    target = resolve(data, mod, lambda member: groupby in member.obs_columns)
+    target = resolve(data, mod, lambda table: groupby in table.obs_columns)
     cells = label_cells(target, groupby, sample_key, mask_obs)
     expression = Expression(target.adata, layer, use_raw, f"scadroit.sim.{function}(data, {groupby!r}, ...")
     return CellPool.open(expression, cells, thread_count(n_jobs))

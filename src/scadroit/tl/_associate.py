@@ -6,6 +6,7 @@ from typing import Literal, get_args
 import numpy as np
 import pandas as pd
 
+from scadroit._docs import shared_docs
 from scadroit._inputs.containers import Container, Target
 from scadroit._inputs.covariates import design_matrix, ordered_covariate
 from scadroit._inputs.labels import encode
@@ -19,6 +20,7 @@ type Test = Literal["regression", "spearman", "jonckheere"]
 _MIN_DONORS = 3
 
 
+@shared_docs
 def associate(
     data: Container,
     formula: str,
@@ -39,8 +41,7 @@ def associate(
 
     Parameters
     ----------
-    data
-        An object that :func:`~scadroit.tl.deconvolve` has written to.
+    data: {data_result}
     formula
         Columns of `obs` in a statsmodels formula, such as `"~ hba1c + age"`, or one column's name. A cell type on the
         left side, as in `"beta ~ hba1c"`, tests that type alone.
@@ -63,10 +64,8 @@ def associate(
         `"two-sided"`, or that shares fall (`"less"`) or rise (`"greater"`) with the covariate.
     correction
         Method of :func:`statsmodels.stats.multitest.multipletests`, applied across the types for each term.
-    key
-        Key of the result.
-    mod
-        Modality of a MuData, or table of a SpatialData.
+    key: {key}
+    mod: {mod}
 
     Returns
     -------

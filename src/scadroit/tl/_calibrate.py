@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
+from scadroit._docs import shared_docs
 from scadroit._inputs.containers import Container, prepare_to_write
 from scadroit._storage.models import model_lost
 from scadroit._storage.results import (
@@ -18,6 +19,7 @@ from scadroit.tl._known_samples import read_known
 from scadroit.tl._type_scales import learn_scales
 
 
+@shared_docs
 def calibrate(
     data: Container,
     known: pd.DataFrame,
@@ -42,12 +44,9 @@ def calibrate(
         be missing or NaN. A single column must hold fractions of all cells.
     groups
         Types that were measured together as one column, as in `{"T cells": ["CD4 T", "CD8 T"]}`. They share a factor.
-    key
-        Key of the result.
-    mod
-        Modality of a MuData, or table of a SpatialData.
-    copy
-        Return a copy, and leave `data` unchanged.
+    key: {key}
+    mod: {mod}
+    copy: {copy}
 
     Returns
     -------
@@ -78,9 +77,9 @@ def calibrate(
         raise model_lost(key)
     if not copy:
         prepare_to_write(result.target.adata)
-    rows, values, members = read_known(result, known, groups or {})
+    rows, values, in_group = read_known(result, known, groups or {})
     uncalibrated, types = result.uncalibrated.to_numpy(copy=True), result.proportions.columns
-    factors, variances = learn_scales(uncalibrated[rows], values, members)
+    factors, variances = learn_scales(uncalibrated[rows], values, in_group)
     corrected = uncalibrated * factors
     corrected /= corrected.sum(axis=1, keepdims=True)
 

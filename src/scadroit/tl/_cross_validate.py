@@ -10,6 +10,7 @@ from anndata import AnnData
 from tqdm import tqdm
 
 from scadroit._blocks.threads import progress_options, thread_count
+from scadroit._docs import shared_docs
 from scadroit._inputs.cells import label_cells
 from scadroit._inputs.containers import Container, resolve
 from scadroit._inputs.values import Expression
@@ -28,6 +29,7 @@ from scadroit.tl._reference import adroit_reference
 _CONFUSED = 0.05
 
 
+@shared_docs
 def cross_validate(
     data: Container,
     groupby: str,
@@ -54,8 +56,7 @@ def cross_validate(
 
     Parameters
     ----------
-    data
-        Cells with raw counts, in memory, backed or as a Dask array.
+    data: {data_cells}
     groupby
         Column of `obs` with each cell's type.
     sample_key
@@ -69,24 +70,17 @@ def cross_validate(
         Number of mixtures in each fold.
     n_cells
         Number of cells in a mixture, or its lowest and highest value. About `(5, 15)` imitates Visium spots.
-    capture
-        Chance that a molecule is kept.
+    capture: {capture}
     max_folds
         Leave out only this many donors, chosen at random. Each fold takes one pass over the cells.
-    layer
-        Layer that holds the counts, if not `X`.
-    use_raw
-        Read `.raw`, which is otherwise never touched.
-    mask_obs
-        Cells to use, as a boolean array or the name of a boolean column.
+    layer: {layer}
+    use_raw: {use_raw}
+    mask_obs: {mask_obs_cells}
     return_estimates
         Also return the held-out estimates.
-    mod
-        Modality of a MuData, or table of a SpatialData.
-    rng
-        Seed or NumPy generator.
-    n_jobs
-        Number of threads. By default, all cores.
+    mod: {mod}
+    rng: {rng}
+    n_jobs: {n_jobs}
 
     Returns
     -------
@@ -115,7 +109,7 @@ def cross_validate(
     if compositions not in {"random", "donor"}:
         raise ValueError(f"compositions={compositions!r} is unknown. Choose 'random' or 'donor'.")
     rng, n_samples = np.random.default_rng(rng), positive_count(n_samples, "n_samples")
-    target = resolve(data, mod, lambda member: groupby in member.obs_columns)
+    target = resolve(data, mod, lambda table: groupby in table.obs_columns)
     cells = label_cells(target, groupby, sample_key, mask_obs)
     expression = Expression(target.adata, layer, use_raw, f"scadroit.tl.cross_validate(data, {groupby!r}, ...")
     pool = CellPool.open(expression, cells, thread_count(n_jobs))

@@ -11,13 +11,14 @@ import pandas as pd
 from tqdm import tqdm
 
 from scadroit._blocks.threads import progress_options, serial_blas, thread_count
+from scadroit._docs import shared_docs
 from scadroit._inputs.alignment import align, describe
 from scadroit._inputs.containers import Container, Target, prepare_to_write, resolve
 from scadroit._inputs.fractions import CellSizes, conversion, rna_per_cell
 from scadroit._inputs.labels import type_positions
 from scadroit._inputs.libraries import Library, chosen_rows, count_expressed, open_libraries, split_libraries
 from scadroit._inputs.values import Expression
-from scadroit._messages import listing, logger, warn
+from scadroit._messages import either, listing, logger, option, warn
 from scadroit._methods import DEFAULT_METHOD, METHODS
 from scadroit._methods._method import Fractions, Method
 from scadroit._methods._solve import Solution, solve
@@ -35,6 +36,7 @@ from scadroit._storage.references import (
 from scadroit._storage.results import DEFAULT_KEY, write_result
 
 
+@shared_docs
 def deconvolve(
     data: Container,
     reference: ReferenceLike | None = None,
@@ -76,10 +78,8 @@ def deconvolve(
         Genes to fit, in place of the method's own choice.
     layer
         Layer that holds the values, if not `X`.
-    use_raw
-        Read `.raw`, which is otherwise never touched.
-    gene_symbols
-        Column of `var` to match by. By default, the names or the column that match best.
+    use_raw: {use_raw}
+    gene_symbols: {gene_symbols}
     mask_obs
         Rows to fit, as a boolean array or the name of a boolean column. Spots with `obs["in_tissue"] == 0` are never
         fitted.
@@ -98,12 +98,9 @@ def deconvolve(
         `min_detection_difference`.
     key_added
         Key of the result, so that several can sit on one object.
-    mod
-        Modality of a MuData, or table of a SpatialData.
-    n_jobs
-        Number of threads. By default, all cores.
-    copy
-        Return a copy, and leave `data` unchanged.
+    mod: {mod}
+    n_jobs: {n_jobs}
+    copy: {copy}
 
     Returns
     -------
@@ -133,15 +130,15 @@ def deconvolve(
     >>> bulk.obsm["proportions"].mean().idxmax()
     'beta'
     """
-    target = resolve(data, mod, lambda member: not has_own_reference(member.adata))
+    target = resolve(data, mod, lambda table: not has_own_reference(table.adata))
     check_key(target.adata, key_added, RESULT)
     if not copy:
         prepare_to_write(target.adata)
     chosen = _choose_method(method, options or {})
     n_threads = thread_count(n_jobs)
-    profiles, reference_key, attached_symbols = _choose_reference(target, reference, reference_key, cell_types)
-    sizes = rna_per_cell(profiles, cell_sizes, chosen)
-    to_fractions = conversion(profiles, sizes, chosen.fractions, fractions)
+    summary, reference_key, attached_symbols = _choose_reference(target, reference, reference_key, cell_types)
+    sizes = rna_per_cell(summary, cell_sizes, chosen)
+    to_fractions = conversion(summary, sizes, chosen.fractions, fractions)
     expression = Expression(target.adata, layer, use_raw, "scadroit.tl.deconvolve(data, ...")
     if use_raw and mask_var is not None:
         raise ValueError("mask_var describes .var, not the genes of .raw. With use_raw=True, pass genes= instead.")
@@ -149,7 +146,7 @@ def deconvolve(
     rows_by_library = split_libraries(target, mask, library_key)
     alignment = align(
         expression,
-        profiles,
+        summary,
         gene_symbols=gene_symbols or attached_symbols,
         mask_var=None if mask_var is None else target.mask(mask_var, "var"),
         genes=genes,
@@ -158,7 +155,7 @@ def deconvolve(
     matching = alignment.report | {"n_expressed": count_expressed(libraries)}
     logger.info(describe(matching))
 
-    to_rna = np.ones(len(profiles.types)) if sizes is None else conversion(profiles, sizes, chosen.fractions, "rna")
+    to_rna = np.ones(len(summary.types)) if sizes is None else conversion(summary, sizes, chosen.fractions, "rna")
     models, solutions = {}, []
     with serial_blas():
         for library in tqdm(libraries, **progress_options("Fitting") | {"unit": "library", "disable": not library_key}):
@@ -185,13 +182,13 @@ def deconvolve(
     record = {
         "method": method,
         "params": without_none(params) | models[libraries[0].name].params,
-        "cell_types": profiles.types.to_numpy(dtype=object),
-        "labels": profiles.labels,
-        "colors": profiles.colors,
+        "cell_types": summary.types.to_numpy(dtype=object),
+        "labels": summary.labels,
+        "colors": summary.colors,
         "cell_sizes": sizes,
         "matching": matching | {"n_used": int((per_gene["weights"] > 0).any(axis=1).sum())},
         "n_without_estimate": n_failed,
-        "lookalikes": _lookalikes(profiles.types, solutions),
+        "lookalikes": _lookalikes(summary.types, solutions),
         "model": model,
     }
     target = target.for_writing(copy=copy)
@@ -225,18 +222,21 @@ def _lookalikes(types: pd.Index, solutions: list[Solution]) -> pd.DataFrame:
         more = f", and {len(pairs) - 4} more pairs" if len(pairs) > 4 else ""
         warn(
             f"These genes at this depth can hardly tell some look-alike types apart: {named}{more}. Trust the sum of "
-            "each pair rather than its split. The result's entry in .uns lists them under 'lookalikes'."
+            "each pair rather than its split. "
+            + either("The result's entry in .uns lists them under 'lookalikes'.", "The report lists them.")
         )
     return pairs.set_axis(pairs.index.astype(str))
 
 
 def _choose_method(name: str, options: Mapping[str, Any]) -> Method:
     if name not in METHODS:
-        raise ValueError(f"method={name!r} is unknown. Choose from {listing(METHODS)}.")
+        raise ValueError(option("method", name) + f" is unknown. Choose from {listing(METHODS)}.")
     method = METHODS[name]
     accepted = list(inspect.signature(method.fit).parameters)[1:]
     if unknown := [option for option in options if option not in accepted]:
-        raise ValueError(f"method={name!r} has no option {listing(unknown)}. Its options are: {listing(accepted)}.")
+        raise ValueError(
+            option("method", name) + f" has no option {listing(unknown)}. Its options are: {listing(accepted)}."
+        )
     return replace(method, fit=partial(method.fit, **options))
 
 
@@ -253,6 +253,8 @@ def _choose_reference(
     if cell_types is not None:
         kept = pd.unique(type_positions(cell_types, reference.types, reference.labels, "cell_types"))
         if len(kept) < 2:
-            raise ValueError(f"cell_types= needs at least two cell types. Choose from {listing(reference.types)}.")
+            raise ValueError(
+                option("cell_types") + f" needs at least two cell types. Choose from {listing(reference.types)}."
+            )
         reference = reference.take_types(kept)
     return reference, key, gene_symbols

@@ -3,12 +3,14 @@ from __future__ import annotations
 import numpy as np
 
 from scadroit._blocks.threads import thread_count
+from scadroit._docs import shared_docs
 from scadroit._inputs.containers import Container, prepare_to_write
 from scadroit._model.intervals import Bounds, scale_variances
 from scadroit._storage.models import read_fit
 from scadroit._storage.results import DEFAULT_KEY, INTERVAL_TABLES, editable_record, read_result, write_table
 
 
+@shared_docs
 def intervals(
     data: Container,
     *,
@@ -31,16 +33,11 @@ def intervals(
         An object that :func:`deconvolve` has fitted with the default method. Rows may have been subset since.
     level
         The chance that an interval holds the truth.
-    layer
-        Layer that holds the counts, if they have moved since the fit.
-    key
-        Key of the result.
-    mod
-        Modality of a MuData, or table of a SpatialData.
-    n_jobs
-        Number of threads. By default, all cores.
-    copy
-        Return a copy, and leave `data` unchanged.
+    layer: {layer_moved}
+    key: {key}
+    mod: {mod}
+    n_jobs: {n_jobs}
+    copy: {copy}
 
     Returns
     -------

@@ -36,8 +36,8 @@ def read_known(
         raise MissingError(
             f"No column of known is a cell type of the result. Choose from {choices('', types)}, or pass groups=."
         )
-    members = np.array([types.isin(result.columns(groups.get(name, name), "groups")) for name in columns], float)
-    if (repeated := members.sum(axis=0) > 1).any():
+    in_group = np.array([types.isin(result.columns(groups.get(name, name), "groups")) for name in columns], float)
+    if (repeated := in_group.sum(axis=0) > 1).any():
         raise ValueError(f"{listing(types[repeated])} would count in two columns of known. Keep one of them.")
     values = known[columns].apply(pd.to_numeric, errors="coerce")
     if (values.isna() != known[columns].isna()).any(axis=None) or (np.isinf(values) | (values < 0)).any(axis=None):
@@ -49,7 +49,7 @@ def read_known(
             raise ValueError(
                 "With a single cell type, known must hold fractions between 0 and 1. Divide percentages by 100."
             )
-        values, members = pd.concat([values, 1 - values], axis=1), np.vstack([members, 1 - members])
+        values, in_group = pd.concat([values, 1 - values], axis=1), np.vstack([in_group, 1 - in_group])
 
     rows = np.flatnonzero(names.isin(known.index))
     table = values.loc[names[rows]].to_numpy(np.float64)
@@ -67,4 +67,4 @@ def read_known(
         )
     if not usable.all():
         warn(f"{listing(names[rows[~usable]])} have no estimate or fewer than two measured types, and are ignored.")
-    return rows[usable], table[usable], members
+    return rows[usable], table[usable], in_group

@@ -1,19 +1,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, get_args
+from typing import get_args
 
 import numpy as np
 import pandas as pd
 
 from scadroit._blocks.threads import thread_count
+from scadroit._docs import shared_docs
 from scadroit._inputs.alignment import gene_list, warn_of_unknown_genes
 from scadroit._inputs.cells import label_cells
 from scadroit._inputs.containers import Container, prepare_to_write, resolve
 from scadroit._inputs.gene_names import identifiers, is_mitochondrial, listed_genes
 from scadroit._inputs.labels import storable_names
 from scadroit._inputs.values import Expression, reference_unit
-from scadroit._messages import listing, logger, warn
+from scadroit._messages import listing, logger, option, warn
 from scadroit._methods.adroit import reference_stability, specificity
 from scadroit._reference.reference import Reference, Unit
 from scadroit._reference.selection import Selection, select_genes
@@ -24,6 +25,7 @@ from scadroit._storage.references import DEFAULT_KEY, write_reference
 _FEW_CELLS = 10
 
 
+@shared_docs
 def adroit_reference(
     data: Container,
     groupby: str,
@@ -36,7 +38,6 @@ def adroit_reference(
     unit: Unit | None = None,
     key_added: str = DEFAULT_KEY,
     mod: str | None = None,
-    rng: Any = None,
     n_jobs: int | None = None,
     copy: bool = False,
 ) -> Container | None:
@@ -47,33 +48,24 @@ def adroit_reference(
     data
         Cells with raw counts, in memory, backed or as a Dask array. Normalised values on a linear scale and purified
         bulk profiles work too, but do not tell RNA per cell.
-    groupby
-        Column of `obs` with each cell's type. Unlabelled and empty cells are left out.
+    groupby: {groupby_cells}
     sample_key
         Column of `obs` with each cell's donor. Without it, variation between donors is unknown, and Bisque and CSCD
         do not apply.
-    layer
-        Layer that holds the counts, if not `X`.
-    use_raw
-        Read `.raw`, which is otherwise never touched.
+    layer: {layer}
+    use_raw: {use_raw}
     genes
         How AdRoit's informative genes are chosen: `"markers"` of each type, the most `"variable"` genes over
         balanced types, or a list of names. A list binds every method. Mitochondrial genes are always left out.
-    mask_obs
-        Cells to use, as a boolean array or the name of a boolean column.
+    mask_obs: {mask_obs_cells}
     unit
         What the rows are: `"counts"` of single cells, `"normalized"` values, or `"bulk"` profiles of purified types.
         By default this is told from the values. Pass `"counts"` for corrected counts that are no whole numbers.
     key_added
         Key of the reference, so that several can sit on one object.
-    mod
-        Modality of a MuData, or table of a SpatialData.
-    rng
-        Has no effect on the result: where the paper resamples cells, the exact expectation is used.
-    n_jobs
-        Number of threads. By default, all cores.
-    copy
-        Return a copy, and leave `data` unchanged.
+    mod: {mod}
+    n_jobs: {n_jobs}
+    copy: {copy}
 
     Returns
     -------
@@ -103,12 +95,12 @@ def adroit_reference(
     >>> cells.varm["adroit_mean"].loc["INS"].idxmax()
     'beta'
     """
-    target = resolve(data, mod, lambda member: groupby in member.obs_columns)
+    target = resolve(data, mod, lambda table: groupby in table.obs_columns)
     check_key(target.adata, key_added, REFERENCE)
     if not copy:
         prepare_to_write(target.adata)
     if unit not in (None, *get_args(Unit.__value__)):
-        raise ValueError(f"unit={unit!r} is unknown. Choose from {listing(get_args(Unit.__value__))}.")
+        raise ValueError(option("unit", unit) + f" is unknown. Choose from {listing(get_args(Unit.__value__))}.")
     n_threads = thread_count(n_jobs)
     cells = label_cells(target, groupby, sample_key, mask_obs)
     expression = Expression(target.adata, layer, use_raw, f"scadroit.tl.adroit_reference(data, {groupby!r}, ...")
@@ -119,7 +111,9 @@ def adroit_reference(
     statistics, survey = summarize(rows, cells.types, cells.donors, check=expression.check, n_threads=n_threads)
     if (empty := statistics.n_cells == 0).any():
         raise ValueError(
-            f"Every cell of {listing(cells.labels[empty])} has zero counts. Leave them out with mask_obs=."
+            f"Every cell of {listing(cells.labels[empty])} has zero counts. Leave them out with "
+            + option("mask_obs")
+            + "."
         )
     unit = unit or reference_unit(survey, statistics.n_cells)
     types = storable_names(cells.labels)
@@ -149,7 +143,9 @@ def _allowed_genes(var: pd.DataFrame, genes: Selection | Sequence[str] | None) -
     allowed = ~is_mitochondrial(var)
     if genes is None or isinstance(genes, str):
         if genes not in {None, "markers", "variable"}:
-            raise ValueError(f"genes={genes!r} is unknown. Pass 'markers', 'variable' or a list of gene names.")
+            raise ValueError(
+                option("genes", genes) + " is unknown. Pass 'markers', 'variable' or a list of gene names."
+            )
         return allowed, "variable" if genes == "variable" else "markers"
     wanted = gene_list(genes)
     listed, found = listed_genes(var, wanted)
@@ -167,6 +163,6 @@ def _report(types: pd.Index, labels: np.ndarray, n_cells: np.ndarray, unit: Unit
     small = [f"{label} ({n})" for label, n in zip(labels, n_cells, strict=True) if n < _FEW_CELLS]
     if small and unit != "bulk":
         warn(
-            f"Types with fewer than {_FEW_CELLS} cells have noisy profiles: {', '.join(small)}. "
-            "To leave them out, use mask_obs= here or cell_types= in deconvolve."
+            f"Types with fewer than {_FEW_CELLS} cells have noisy profiles: {', '.join(small)}. To leave them "
+            "out, use " + option("mask_obs") + " here or " + option("cell_types") + " in deconvolve."
         )

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from scadroit._blocks.block import Block, as_csr
 from scadroit._blocks.threads import serial_blas, thread_count
+from scadroit._docs import shared_docs
 from scadroit._inputs.containers import Container
 from scadroit._inputs.labels import encode
 from scadroit._model.expression import estimate_profiles
@@ -20,6 +21,7 @@ from scadroit._storage.results import DEFAULT_KEY, Result, read_result
 _MAX_VALUES = 250_000_000
 
 
+@shared_docs
 def type_expression(
     data: Container,
     cell_type: str | None = None,
@@ -44,14 +46,10 @@ def type_expression(
         The type whose counts to split out of every row. Without it, the profiles of all types are returned.
     groupby
         Column of `obs` whose groups, such as conditions or regions, each get their own profiles.
-    layer
-        Layer that holds the counts, if they have moved since the fit.
-    key
-        Key of the result.
-    mod
-        Modality of a MuData, or table of a SpatialData.
-    n_jobs
-        Number of threads. By default, all cores.
+    layer: {layer_moved}
+    key: {key}
+    mod: {mod}
+    n_jobs: {n_jobs}
 
     Returns
     -------

@@ -12,10 +12,10 @@ _NOISE, _NOISE_ROWS = (
 _OFFSET = 0.02  # keeps the root from magnifying tiny shares
 
 
-def learn_scales(estimates: np.ndarray, known: np.ndarray, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def learn_scales(estimates: np.ndarray, known: np.ndarray, in_group: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Give each type's factor, and the variance of its log in a further sample.
 
-    `known` is samples by measured groups of types, NaN where not measured, and `members` is groups by types. Each
+    `known` is samples by measured groups of types, NaN where not measured, and `in_group` is groups by types. Each
     sample is compared over the groups that it measures, on the square-root scale, with a normal prior on log factors.
     """
     from scipy.optimize import least_squares
@@ -26,9 +26,9 @@ def learn_scales(estimates: np.ndarray, known: np.ndarray, members: np.ndarray) 
         amounts = np.where(measured, amounts, 0)
         return np.sqrt(amounts / (amounts.sum(axis=1, keepdims=True) + 1e-12) + _OFFSET)[measured]
 
-    grouped, target = estimates @ members.T, roots(known)
-    n_free = max(measured.sum() - len(known) - (len(members) - 1), 0)
-    noise, logs = _NOISE, np.zeros(len(members))
+    grouped, target = estimates @ in_group.T, roots(known)
+    n_free = max(measured.sum() - len(known) - (len(in_group) - 1), 0)
+    noise, logs = _NOISE, np.zeros(len(in_group))
     for _ in range(3):
         fit = least_squares(
             lambda x, sd=noise: np.append((roots(grouped * np.exp(x)) - target) / sd, x / _PRIOR_SD), logs
@@ -43,4 +43,4 @@ def learn_scales(estimates: np.ndarray, known: np.ndarray, members: np.ndarray) 
     centring = np.eye(len(logs)) - (grouped * np.exp(logs)).sum(axis=0) / (grouped * np.exp(logs)).sum()
     variances = np.einsum("ab,bc,ac->a", centring, covariance, centring) * (1 + len(known))
     # Nothing is learned about a type that was measured only together with others, or not at all.
-    return np.exp(logs @ members), np.where(members.sum(axis=1) @ members == 1, variances @ members, np.inf)
+    return np.exp(logs @ in_group), np.where(in_group.sum(axis=1) @ in_group == 1, variances @ in_group, np.inf)
