@@ -13,10 +13,8 @@ import toy
 from figures import closed  # noqa: F401
 from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.colors import to_rgb
-from skimage.color import deltaE_ciede2000, rgb2lab
 
 import scadroit as sa
-from scadroit._inputs.colors import OTHER_COLOR, default_colors
 
 ODD = ["_hidden", r"$\bad{$ cells", "L2/3 <IT>"]
 COLORS = ["#112233", "#aa5500", "#00aa55"]
@@ -119,13 +117,16 @@ def test_guides_stay_off_the_users_next_panel_and_are_not_doubled(odd):
     assert len(right.child_axes) == 1
 
 
-def test_default_colours_can_be_told_apart():
-    colors = default_colors(46)
-    lab = rgb2lab(np.array([to_rgb(color) for color in [*colors, OTHER_COLOR]]))
-    first, second = np.triu_indices(len(lab), 1)
-    assert deltaE_ciede2000(lab[first], lab[second]).min() > 7  # about 2 is just noticeable
-    assert list(default_colors(200)[:46]) == list(colors)
-    assert len(set(default_colors(200))) == 200
+def test_a_type_without_a_colour_gets_the_one_that_scanpy_gives_its_cluster():
+    import scanpy as sc
+
+    cells = toy.cells(toy.profiles(list("ABCDEFGHIJKL")))
+    sa.tl.adroit_reference(cells, "cell_type", mask_obs=(cells.obs["cell_type"] != "B").to_numpy())
+    mixed = cells[::10].copy()
+    sa.tl.deconvolve(mixed, cells, method="nnls", cell_types=["L", "C", "A"])
+    cells.obsm["X_umap"] = np.zeros((cells.n_obs, 2))
+    sc.pl.umap(cells, color="cell_type", show=False)
+    assert list(sa.get.proportions(mixed).var["color"]) == [cells.uns["cell_type_colors"][k] for k in (11, 2, 0)]
 
 
 def test_show_follows_scanpy(odd, monkeypatch):

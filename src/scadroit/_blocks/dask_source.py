@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
-import dask
+import dask.multiprocessing
+import dask.threaded
 import numpy as np
 from tqdm import tqdm
 from tqdm.dask import TqdmCallback
@@ -66,7 +67,7 @@ class DaskSource:
     def fold(self, jobs: Sequence[tuple[np.ndarray, Task]], combine: Combine | None, description: str) -> Any:
         """Combine neighbours on the workers, so that one result travels."""
         parts = self._delay(jobs)
-        if not _has_client():
+        if _is_local():
             # No task is ever repeated here, so one running total can grow in place, in far less memory than a tree.
             parts = [reduce(dask.delayed(combine or operator.iadd), parts)]
         while len(parts) > 1:
@@ -99,12 +100,11 @@ class DaskSource:
         return delayed
 
     def _schedule(self, start: Callable[..., Sequence[Any]], delayed: list[Any], description: str) -> Sequence[Any]:
-        if _has_client():
+        if not _is_local():
             return start(*delayed)
-        # Passed in rather than entered as a context, which would register it for every thread's graphs.
-        bar = TqdmCallback(tqdm_class=tqdm, **progress_options(description))
-        return start(*delayed, num_workers=self.n_threads, callbacks=[bar._callback])
+        with TqdmCallback(tqdm_class=tqdm, **progress_options(description)):
+            return start(*delayed, num_workers=self.n_threads)
 
 
-def _has_client() -> bool:
-    return hasattr(getattr(dask.base.get_scheduler(), "__self__", None), "scheduler_info")
+def _is_local() -> bool:
+    return dask.base.get_scheduler() in (None, dask.get, dask.threaded.get, dask.multiprocessing.get)

@@ -1,6 +1,5 @@
 """Run kernels side by side."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,14 +8,15 @@ from functools import cache
 from numbers import Integral
 from typing import Any
 
+from joblib import cpu_count
 from threadpoolctl import LibController, ThreadpoolController
 from tqdm import tqdm
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """Resolve `n_jobs`: `None` and -1 mean every core that this process may use."""
+    """Resolve `n_jobs`: `None` and -1 mean every core that this process may use, within a container's quota."""
     if n_jobs is None or n_jobs == -1:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return cpu_count()
     if not isinstance(n_jobs, Integral) or n_jobs < 1:
         raise ValueError(f"n_jobs={n_jobs!r} is no number of threads. Give a positive integer, or None for all cores.")
     return int(n_jobs)
@@ -55,7 +55,8 @@ def thread_map[T, R](
     if len(items) <= 1:
         yield from map(function, items)
         return
-    # A pool for each call, because one that was inherited through a fork has no threads.
+    # A pool for each call, because one that was inherited through a fork has no threads. joblib.Parallel polls for
+    # results, which would add 10 ms to each of a fit's many short passes.
     pool = ThreadPoolExecutor(n_threads)
     pending: deque[Future[R]] = deque()
     try:

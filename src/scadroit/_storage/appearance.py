@@ -1,5 +1,6 @@
 """The name and colour under which each type of a result is shown."""
 
+from scadroit._inputs.colors import for_drawing
 from scadroit._inputs.containers import tables_of
 from scadroit._storage.formats import REFERENCE, RESULT, loaded, stored_keys
 from scadroit._storage.results import Result
@@ -15,4 +16,4 @@ def appearance(result: Result) -> tuple[list[str], list[str]]:
                 for name, label, color in zip(*fields, strict=False):
                     known[name] = known[label] = (label, color)
     pairs = [known.get(name, (result.labels[name], result.colors[name])) for name in result.proportions.columns]
-    return [str(label) for label, _ in pairs], [str(color) for _, color in pairs]
+    return [str(label) for label, _ in pairs], for_drawing(str(color) for _, color in pairs)

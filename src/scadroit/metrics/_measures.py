@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 DETECTION_THRESHOLD = 0.005  # the AdRoit paper's
 _MAX_FACTOR = 3
@@ -21,8 +20,8 @@ def score_columns(estimate: np.ndarray, truth: np.ndarray, threshold: float) -> 
                 "mae": np.nansum(abs(estimate - truth), axis=0) / n,
                 "mse": mse,
                 "rmse": np.sqrt(mse),
-                "pearson": _correlation(estimate, truth, n),
-                "spearman": _correlation(ranks, _ranks(truth), n),
+                "pearson": _correlation(estimate, truth),
+                "spearman": _correlation(ranks, _ranks(truth)),
                 "jensen_shannon": _jensen_shannon(estimate, truth),
                 "auc": pairs_in_order / (n_present * n_absent),
                 "detection_rate": (detected & present).sum(axis=0) / n_present,
@@ -73,16 +72,20 @@ def _ranks(values: np.ndarray) -> np.ndarray:
     return pd.DataFrame(values).rank().to_numpy()
 
 
-def _correlation(a: np.ndarray, b: np.ndarray, n: np.ndarray) -> np.ndarray:
+def _correlation(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    from scipy.stats import pearsonr
+
     varies = (np.fmax.reduce(a) > np.fmin.reduce(a)) & (np.fmax.reduce(b) > np.fmin.reduce(b))
-    a, b = (np.nan_to_num(values - np.nansum(values, axis=0) / n) for values in (a, b))
-    correlation = (a * b).sum(axis=0) / np.sqrt((a * a).sum(axis=0) * (b * b).sum(axis=0))
-    return np.where(varies, correlation.clip(-1, 1), np.nan)
+    correlation = np.full(len(varies), np.nan)
+    if varies.any():  # a gap that is set to the mean adds nothing
+        a, b = (np.nan_to_num(values - np.nanmean(values, axis=0)) for values in (a[:, varies], b[:, varies]))
+        correlation[varies] = pearsonr(a, b).statistic
+    return correlation
 
 
 def _jensen_shannon(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    with np.errstate(invalid="ignore"):
-        a, b = (np.nan_to_num(values) / np.nansum(values, axis=0) for values in (a, b))
-    middle = (a + b) / 2
-    divergence = (special.rel_entr(a, middle) + special.rel_entr(b, middle)).sum(axis=0) / (2 * np.log(2))
-    return np.sqrt(np.maximum(divergence, 0))
+    from scipy.spatial.distance import jensenshannon
+
+    a, b = np.nan_to_num(a), np.nan_to_num(b)
+    with np.errstate(invalid="ignore"):  # nearly equal columns can round to the root of a negative number
+        return np.where(a.any(axis=0) & b.any(axis=0), np.nan_to_num(jensenshannon(a, b, base=2)), np.nan)

@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from scadroit._inputs.colors import OTHER_COLOR, category_colors, default_colors
+from scadroit._inputs.colors import OTHER_COLOR, category_colors, default_colors, for_drawing
 from scadroit._inputs.labels import encode
 from scadroit._storage.results import Result
 from scadroit.metrics._align import Groups, Truth
@@ -118,7 +118,7 @@ def _series(
 ) -> list[tuple[str, pd.DataFrame, str]]:
     """Give the name, values and colour of what stands side by side. A lone series has its types' colours."""
     if groupby is None:
-        colors = default_colors(len(results)) if len(results) > 1 else [""]
+        colors = for_drawing(default_colors(len(results))) if len(results) > 1 else [""]
         return list(zip([result.key for result in results], tables, colors, strict=True))
     if len(results) > 1:
         raise ValueError("Either groups or results can stand side by side. Pass one key=, or leave groupby= out.")
@@ -131,7 +131,7 @@ def _series(
             f"groupby={groupby!r} has {len(used):,} values, and 1 to {_MAX_GROUPS} fit side by side. For a continuous "
             "covariate, use scadroit.pl.association."
         )
-    colors = category_colors(len(names), used, target.adata.uns.get(f"{groupby}_colors"))
+    colors = for_drawing(category_colors(len(names), used, target.adata.uns.get(f"{groupby}_colors")))
     return [(names[code], table[codes == code], color) for code, color in zip(used, colors, strict=True)]
 
 

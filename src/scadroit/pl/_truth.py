@@ -9,7 +9,7 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.ticker import MaxNLocator
 
 from scadroit._docs import shared_docs
-from scadroit._inputs.colors import OTHER_COLOR, default_colors
+from scadroit._inputs.colors import OTHER_COLOR, default_colors, for_drawing
 from scadroit._inputs.labels import type_positions
 from scadroit._storage.results import Result
 from scadroit.metrics._align import Groups, Truth, align
@@ -195,7 +195,7 @@ def roc(
     ax.axline((0, 0), slope=1, color="0.5", linewidth=0.7, linestyle="--", zorder=0)
     lines = [
         ax.plot(curve["false_positive_rate"], curve["true_positive_rate"], color=color, linewidth=1.5)[0]
-        for curve, color in zip(curves, default_colors(len(curves)), strict=True)
+        for curve, color in zip(curves, for_drawing(default_colors(len(curves))), strict=True)
     ]
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal")
     canvas.label("False positive rate", "True positive rate")
