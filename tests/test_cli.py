@@ -15,8 +15,8 @@ from spaceranger import write_run
 
 import scadroit as sa
 from scadroit._methods import METHODS
+from scadroit._storage.stores import open_store
 from scadroit.cli import main
-from scadroit.cli._inputs import open_store
 
 
 def run(command):
@@ -151,6 +151,8 @@ def test_labels_in_the_global_obs_of_an_h5mu(cells):
         ("reference cells.h5ad --groupby cell_type -o ./cells.h5ad", "overwrite the input"),
         ("reference cells.h5ad --groupby cell_type -o link.h5ad", "overwrite the input"),
         ("reference cells.h5ad --groupby cell_type -o bulk.h5ad", "holds cells or samples"),
+        ("reference cells.h5ad --groupby cell_type -o bulk.csv", "no reference, and would be lost"),
+        ("reference cells.h5ad --groupby cell_type -o new.csv", "saved as h5ad"),
         ("reference cells.h5ad --groupby cell_type -o bulk.csv/ref.h5ad", "cannot be written"),
         ("deconvolve proportions.csv -r ref.h5ad -o .", "overwrite the input"),
         ("deconvolve bulk.zarr -r ref.h5ad -o bulk.zarr/X", "overwrite the input"),
@@ -234,6 +236,27 @@ def test_a_kill_leaves_the_old_outputs_whole(name, tmp_path):
     left = {path.name: path.read_text() for path in (tmp_path / "out").iterdir()}
     assert {name: text for name, text in left.items() if not name.endswith(".part")} == {"proportions.csv": "old"}
     assert name == "SIGKILL" or len(left) == 1
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
+def test_a_full_disk_is_one_line_and_leaves_the_old_reference(tmp_path):
+    import resource
+
+    before, limits = {path: path.read_bytes() for path in tmp_path.iterdir()}, resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
+    try:
+        result = run("reference cells.h5ad --groupby cell_type -o ref.h5ad")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (result.exit_code, result.stderr) == (1, "Error: File too large: ref.h5ad\n")
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_labels_that_the_terminal_cannot_encode_are_escaped():
+    toy.cells(toy.profiles(["β cell", "B"])).write_h5ad("cells.h5ad")
+    result = CliRunner(charset="cp1252").invoke(main, "reference cells.h5ad --groupby cell_type -o ref.h5ad")
+    assert result.exit_code == 0
+    assert r"\u03b2 cell" in result.stdout
 
 
 def test_help_imports_no_science_and_lists_every_method():

@@ -1,7 +1,9 @@
 """The commands and their options. Each option is stored under the name of the Python argument that it sets."""
 
 import csv
+import io
 import pkgutil
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +57,8 @@ def main() -> None:
 
     Summarise labelled single cells once with 'reference', then run 'deconvolve' on any mixtures of that tissue.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it cannot encode every label
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 @main.command()

@@ -3,20 +3,20 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
+from io import BytesIO
 from pathlib import Path
 from uuid import uuid4
 
+import anndata as ad
+import h5py
 import pandas as pd
+
+from scadroit._storage.stores import is_store
 
 type Writer = Callable[[Path], object]
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[-+]\d+(\.\d+)?")
-
-
-def is_zarr(path: Path) -> bool:
-    """Tell a zarr store from any other folder."""
-    return (path / "zarr.json").exists() or (path / ".zgroup").exists()
 
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
@@ -25,7 +25,7 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     for output in outputs:
         folders = [folder for folder in output.resolve().parents if folder.exists()]
         for source in inputs:
-            inside = is_zarr(source) and any(folder.samefile(source) for folder in folders)
+            inside = is_store(source) and any(folder.samefile(source) for folder in folders)
             if (output.exists() and output.samefile(source)) or inside:
                 raise ValueError(f"{str(output)!r} would overwrite the input {str(source)!r}. Choose another --out.")
         if output.is_dir() or not folders[0].is_dir() or not os.access(folders[0], os.W_OK):
@@ -43,9 +43,18 @@ def write_all(writers: Mapping[Path, Writer]) -> None:
                 os.fsync(file.fileno())
         for path, draft in drafts.items():
             draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from None
     finally:
         for draft in drafts.values():
             draft.unlink(missing_ok=True)
+
+
+def write_h5ad(adata: ad.AnnData, path: Path) -> None:
+    """Build the file in memory, as HDF5 crashes on a full disk."""
+    with h5py.File(buffer := BytesIO(), "w") as file:
+        ad.io.write_elem(file, "/", adata)
+    path.write_bytes(buffer.getvalue())
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import click
-import h5py
 
 from scadroit import get, tl
 from scadroit._inputs.alignment import describe
@@ -17,8 +16,9 @@ from scadroit._storage.formats import without_none
 from scadroit._storage.references import DEFAULT_KEY as REFERENCE_KEY
 from scadroit._storage.references import has_own_reference
 from scadroit._storage.results import DEFAULT_KEY, INTERVAL_TABLES, read_result
-from scadroit.cli._inputs import TABLE_OPTIONS, open_mixtures, open_store, read_cell_sizes, read_genes
-from scadroit.cli._outputs import Writer, check_outputs, write_all, write_csv
+from scadroit._storage.stores import is_store, open_store
+from scadroit.cli._inputs import TABLE_OPTIONS, open_mixtures, read_cell_sizes, read_genes
+from scadroit.cli._outputs import Writer, check_outputs, write_all, write_csv, write_h5ad
 from scadroit.cli._report import Run, render
 
 _TABLES = ("proportions", "fit", *(f"proportions_{bound}" for bound in INTERVAL_TABLES))
@@ -33,15 +33,12 @@ def build_reference(cells: Path, out: Path, arguments: dict[str, Any]) -> None:
             raise ValueError(f"--genes takes 'markers', 'variable' or a file, but {arguments['genes']!r} is none.")
         arguments["genes"] = read_genes(inputs[-1])
     check_outputs([out], inputs)
-    if out.suffix.lower() in {".zarr", ".h5mu"}:
-        raise ValueError("A reference is saved as h5ad. End --out with .h5ad.")
-    if _holds_rows(out):
-        raise ValueError(f"{str(out)!r} holds cells or samples, which would be lost. Choose another --out.")
+    _check_reference_path(out)
     with open_store(cells) as data:
         target = resolve(data, arguments.pop("mod", None), lambda table: arguments["groupby"] in table.obs_columns)
         tl.adroit_reference(data, mod=target.mod, **arguments)
         reference = get.reference(target.adata, key=REFERENCE_KEY)
-    write_all({out: reference.write_h5ad})
+    write_all({out: partial(write_h5ad, reference)})
     stored = reference.uns[REFERENCE_KEY]
     click.echo(
         f"Summarised {stored['n_cells'].sum():,} cells and {reference.n_vars:,} genes as {len(stored['labels'])} "
@@ -49,11 +46,16 @@ def build_reference(cells: Path, out: Path, arguments: dict[str, Any]) -> None:
     )
 
 
-def _holds_rows(path: Path) -> bool:
-    if not (path.is_file() and h5py.is_hdf5(path)):
-        return False
-    with open_store(path) as data:
-        return data.n_obs > 0
+def _check_reference_path(out: Path) -> None:
+    """Let a reference replace nothing but an earlier one."""
+    if out.exists() and out.stat().st_size:
+        if not is_store(out):
+            raise ValueError(f"{str(out)!r} is no reference, and would be lost. Choose another --out.")
+        with open_store(out, ("obs", "uns")) as data:
+            if data.n_obs or not has_own_reference(data):
+                raise ValueError(f"{str(out)!r} holds cells or samples, which would be lost. Choose another --out.")
+    if out.suffix.lower() in {".zarr", ".h5mu", ".csv", ".tsv", ".txt", ".gz", ".xlsx"}:
+        raise ValueError("A reference is saved as h5ad. End --out with .h5ad.")
 
 
 def deconvolve_file(mixtures: Path, reference: Path, out: Path, arguments: dict[str, Any], warnings: list[str]) -> None:
