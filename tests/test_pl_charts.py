@@ -59,12 +59,32 @@ def test_thousands_of_bars_are_pooled_and_the_figure_says_so():
     assert len(ax.collections[0].get_paths()) == 500
 
 
-def test_intervals_on_bars_are_measured_from_the_base_of_their_segment(samples):
+def test_each_type_has_a_lane_of_intervals_below_its_bars(samples):
     add_intervals(samples)
-    lines = sa.pl.composition(samples[:1], show=False).collections[-1].get_segments()
-    np.testing.assert_allclose(np.array(lines)[:, :, 1], [[0.25, 0.6], [0.65, 0.9], [0.9, 1.1]])
-    lines = sa.pl.composition(samples[:1], merge={"AB": ["A", "B"]}, show=False).collections[-1].get_segments()
-    np.testing.assert_allclose(np.array(lines)[:, :, 1], [[0.9, 1.1]])
+    ax = sa.pl.composition(samples, sort_by="A", show=False)
+    assert ax.get_ylim()[1] == 1
+    assert figures.is_unclipped(ax.figure)
+    assert [lane.get_label() for lane in ax.child_axes] == ["C", "B", "A"]
+    for lane, shares in zip(ax.child_axes, SHARES[[1, 3, 0, 2]].T[::-1], strict=True):
+        lines, dots = lane.collections
+        np.testing.assert_allclose(np.array(lines.get_segments())[:, :, 1].T, [shares / 2, shares + 0.1])
+        np.testing.assert_allclose(dots.get_offsets()[:, 1], shares)
+        under = lane.transData.transform(dots.get_offsets())
+        bases = ax.transData.transform([(x, 0) for x in ax.get_xticks()])
+        np.testing.assert_allclose(under[:, 0], bases[:, 0])
+        assert (under[:, 1] < bases[:, 1]).all()
+    merged = sa.pl.composition(samples, merge={"AB": ["A", "B"]}, show=False)
+    assert [lane.get_label() for lane in merged.child_axes] == ["C"]
+    assert not sa.pl.composition(samples, intervals=False, show=False).child_axes
+
+
+def test_the_unexplained_share_tops_each_bar(samples):
+    samples.obs["proportions_unexplained"] = rest = np.array([0.5, 0.2, 0, 0.1])
+    for unexplained, expected in {True: np.c_[SHARES * (1 - rest[:, None]), rest], False: SHARES}.items():
+        ax = sa.pl.composition(samples, unexplained=unexplained, show=False)
+        heights = [[np.ptp(path.vertices[:, 1]) for path in bars.get_paths()] for bars in ax.collections]
+        np.testing.assert_allclose(np.concatenate(heights), expected.T[expected.T > 0])
+        assert ("unexplained" in figures.legend_labels(ax)) == unexplained
 
 
 def test_vs_truth_pairs_by_name_and_draws_intervals(samples):

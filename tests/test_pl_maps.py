@@ -1,14 +1,17 @@
+import anndata as ad
 import figures
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
+import toy
 from figures import PRIMARIES, closed  # noqa: F401
 from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.colors import to_rgb
 
 import scadroit as sa
-from scadroit._inputs.colors import OTHER_COLOR
+from scadroit._inputs.colors import OTHER_COLOR, UNEXPLAINED_COLOR
 from scadroit.pl._wedges import wedge_path
 
 
@@ -118,6 +121,43 @@ def test_colour_scales_are_separate_or_shared():
     assert limits() == [(0, 0.9), (0, 0.2)]
     assert limits(shared_scale=True) == [(0, 0.9), (0, 0.9)]
     assert limits(vmax=0.5) == [(0, 0.5), (0, 0.5)]
+
+
+def test_the_unexplained_share_is_a_wedge_that_names_its_markers(cells, bulk):
+    sa.tl.deconvolve(bulk, cells, method="nnls")
+    adata = figures.slide([[0, 0]], [0.5, 0.49, 0.01])
+    adata.obs["proportions_unexplained"] = 0.4
+    unknown = pd.DataFrame({"share": [0.1, 0.3], "markers": ["HBB, HBA1", "ERBB2, KRT19, CD24, GRB7"]})
+    adata.uns["proportions"] = bulk.uns["proportions"] | {"unknown": unknown}
+    ax = pie(adata, spot_size=10)
+    seen = around(ax, 0, 4.5)
+    assert (share_of(seen, "red"), share_of(seen, UNEXPLAINED_COLOR)) == pytest.approx((0.3, 0.4), abs=0.01)
+    assert figures.legend_labels(ax) == ["A", "B", "other", "unexplained\n(ERBB2, KRT19, CD24)\n(HBB, HBA1)"]
+    assert share_of(around(pie(adata, spot_size=10, unexplained=False), 0, 4.5), "red") == pytest.approx(0.5, abs=0.01)
+
+
+@pytest.mark.parametrize("backed", [False, True])
+def test_maps_of_columns_and_genes(backed, tmp_path):
+    adata = toy.mixtures(shares=4)
+    adata.obsm["spatial"], adata.obsm["proportions"] = figures.grid(2), adata.obsm["truth"].copy()
+    adata.obsm["proportions"].iloc[1] = np.nan
+    adata.obs["score"], adata.obs["zone"] = [-2, 99, np.nan, 3], pd.Categorical(["x", "x", None, "y"])
+    adata.uns["zone_colors"], adata.layers["doubled"] = ["red", "blue"], 2 * adata.X
+    adata.var["symbol"], counts = adata.var_names.str.lower(), adata.X[[0, 2, 3], 7]
+    if backed:
+        adata.write_h5ad(tmp_path / "slide.h5ad")
+        adata = ad.read_h5ad(tmp_path / "slide.h5ad", backed="r")
+    axes = sa.pl.spatial_scatter(adata, ["G7", "score", "zone", "A"], show=False)
+    assert [ax.get_title() for ax in axes] == ["G7", "score", "zone", "A"]
+    np.testing.assert_array_equal(axes[0].collections[0].get_array(), counts)
+    assert axes[1].collections[0].get_clim() == (-2, 3)
+    seen = figures.colors_at(axes[2], figures.grid(2)[[0, 2, 3]])
+    np.testing.assert_allclose(seen, [to_rgb(color) for color in ("red", OTHER_COLOR, "blue")], atol=0.01)
+    assert figures.legend_labels(axes[2]) == ["x", "y", "missing"]
+    ax = sa.pl.spatial_scatter(adata, "g7", layer="doubled", gene_symbols="symbol", show=False)
+    np.testing.assert_array_equal(ax.collections[0].get_array(), 2 * counts)
+    with pytest.raises(KeyError, match=r"no cell type, column of \.obs or gene\. Choose from 'score'"):
+        sa.pl.spatial_scatter(adata, "scor")
 
 
 def test_the_dominant_type_is_the_largest_of_all_types():

@@ -1,5 +1,7 @@
 """Maps and results inside real Squidpy, MuData and SpatialData workflows."""
 
+from pathlib import Path
+
 import anndata as ad
 import figures
 import matplotlib.pyplot as plt
@@ -154,6 +156,26 @@ def test_squidpy_and_scanpy_work_on_the_proportions(cells):
     sc.pp.neighbors(shares, n_neighbors=30, transformer="sklearn")
     sc.tl.leiden(shares, resolution=0.1, flavor="igraph", n_iterations=2)
     assert sorted(pd.crosstab(shares.obs["leiden"], np.delete(left, 7)).to_numpy().ravel()) == [0, 0, 49, 50]
+
+
+@pytest.mark.parametrize("stored", [{}, {"here": {"scalefactors": {"spot_diameter_fullres": 8.0}}}])
+def test_the_guide_s_squidpy_call_for_a_slide_without_an_image(stored):
+    guide = (Path(__file__).parents[1] / "docs" / "plotting.md").read_text(encoding="utf-8")
+    call = next(line for line in guide.splitlines() if line.startswith("sq.pl.spatial_scatter"))
+    adata = figures.slide(figures.grid(3) - 10, [0.7, 0.3], ["beta", "alpha"], **stored)
+    adata.obs["niche"] = pd.Categorical(list("xyz") * 3)
+    exec(call, {"sq": sq, "shares": sa.get.proportions(adata)})
+    np.testing.assert_array_equal(plt.gcf().axes[0].collections[0].get_offsets(), adata.obsm["spatial"])
+
+
+def test_spatialdata_reads_the_shares_as_a_table(tmp_path):
+    table = figures.slide(np.zeros((4, 2)), [[0.2, 0.8], [np.nan] * 2, [0.6, 0.4], [np.nan] * 2], ["CD4+ T", "B"])
+    spots = {name: ShapesModel.parse(figures.grid(2)[:3], geometry=0, radius=4, index=[3, 5, 7]) for name in "st"}
+    sdata = sd.SpatialData(shapes=spots, tables={"table": annotated(table, list("ssst"), [7, 5, 3, 3])})
+    sdata["shares"] = sa.get.proportions(sdata)
+    sdata.write(tmp_path / "saved.zarr")
+    values = sd.get_values("CD4+ T", sdata=sd.read_zarr(tmp_path / "saved.zarr"), element_name="s", table_name="shares")
+    assert values["CD4+ T"].to_dict() == {7: 0.2, 3: 0.6}
 
 
 def annotated(adata, regions, instances):

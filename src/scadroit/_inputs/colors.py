@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-OTHER_COLOR = "#d4d4d4"
+OTHER_COLOR, UNEXPLAINED_COLOR = "#d4d4d4", "#595959"
 
 
 def default_colors(n: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""A new AnnData over the same rows as the user's, ready for Scanpy and Squidpy."""
+"""A new AnnData over the same rows as the user's, ready for Scanpy, Squidpy and SpatialData."""
 
 from copy import deepcopy
 from typing import Any
@@ -25,6 +25,11 @@ def with_rows_of(target: Target, kept: np.ndarray, matrix: Any, var: pd.DataFram
     for name in ["spatial", *(f"{column}_colors" for column in obs.columns)]:
         if name in target.adata.uns:
             adata.uns[name] = deepcopy(loaded(target.adata.uns[name]))
+    if (link := target.adata.uns.get("spatialdata_attrs", {})).get("region_key") in adata.obs:
+        # SpatialData refuses a table that names an element for which it has no row.
+        regions = adata.obs[link["region_key"]].astype("category").cat.remove_unused_categories()
+        adata.obs[link["region_key"]] = regions
+        adata.uns["spatialdata_attrs"] = {**link, "region": regions.cat.categories.tolist()}
     if (column := slide_column(target)) is not None:
         # Squidpy takes every entry for a slide, also those that subsetting has emptied.
         present = set(encode(adata.obs[column].drop_duplicates().astype(object))[1])

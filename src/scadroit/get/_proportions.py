@@ -14,7 +14,7 @@ from scadroit._storage.results import DEFAULT_KEY, read_result
 
 @shared_docs
 def proportions(data: Container, *, dropna: bool = True, key: str = DEFAULT_KEY, mod: str | None = None) -> AnnData:
-    """Give the proportions as an AnnData with cell types as variables, for Scanpy and Squidpy functions.
+    """Give the proportions as an AnnData with cell types as variables, for Scanpy, Squidpy and SpatialData.
 
     Parameters
     ----------
@@ -28,7 +28,8 @@ def proportions(data: Container, *, dropna: bool = True, key: str = DEFAULT_KEY,
     -------
     An AnnData with the proportions as `X`, each type's `label` and `color` in `var`, and copies of `obs` with
     its colours, `obsm["spatial"]` and `uns["spatial"]`. `obs` includes the columns of a MuData. A SpatialData table
-    without coordinates gets the centres of the shapes that it annotates.
+    without coordinates gets the centres of the shapes that it annotates. It keeps its link to them, so that
+    `sdata["shares"] = scadroit.get.proportions(sdata)` makes each type a value for spatialdata-plot.
 
     Examples
     --------

@@ -14,6 +14,7 @@ from scadroit._messages import MissingError, choices
 from scadroit._storage.results import DEFAULT_KEY, read_result
 from scadroit.pl._canvas import Drawn, Inches, inches, open_canvas
 from scadroit.pl._guides import add_legend, add_title, font_inches, name_columns, swatches
+from scadroit.pl._lanes import BARS_INCHES, LANE_INCHES, choose_lanes, draw_lanes
 from scadroit.pl._types import Merge, Names, Palette, Types, check_share, choose_types, fold
 
 _MAX_BARS = 500
@@ -30,6 +31,7 @@ class _Bars:
     """The name of each bar's group, or empty strings."""
     caption: str
     intervals: np.ndarray | None = None
+    """Lower ends, estimates and upper ends."""
 
 
 @shared_docs
@@ -42,6 +44,7 @@ def composition(
     cell_types: Names | None = None,
     merge: Merge | None = None,
     min_share: float = 0.0,
+    unexplained: bool = True,
     palette: Palette | None = None,
     intervals: bool = True,
     legend: bool = True,
@@ -66,11 +69,11 @@ def composition(
         Column of `obs`, or a cell type, that orders the bars within each group.
     average
         Draw one bar for the mean of each group. By default, only if there are groups and over 500 rows.
-    cell_types, merge, min_share, palette
+    cell_types, merge, min_share, unexplained, palette
         Which types to show, and in what colours: see :func:`spatial_pie`.
     intervals
-        Draw the intervals of :func:`~scadroit.tl.intervals`, if there are any. Each is a line at the top of its
-        segment, measured from the segment's base. Means and merged types have none.
+        Draw the intervals of :func:`~scadroit.tl.intervals`, if there are any. Each of the 12 largest types
+        gets a lane below the bars, with its own scale. Means, and types added up by `merge`, have none.
     legend, title, panel_size, key, mod, ax, show
         As in :func:`spatial_pie`.
 
@@ -90,16 +93,18 @@ def composition(
     if average and groupby is None:
         raise ValueError("average=True draws the mean of each group. Pass groupby= with a column of .obs.")
     types = choose_types(read_result(data, key, mod), cell_types, merge, palette)
-    bars = _arrange(types, groupby, sort_by, average)
+    bars = _arrange(types, groupby, sort_by, average, unexplained=unexplained)
+    lanes = choose_lanes(bars.intervals, ax) if intervals and bars.intervals is not None else np.arange(0)
     n_bars = len(bars.shares)
     gap = max(0.6, n_bars / 60)
     x = np.arange(n_bars) + gap * np.cumsum(np.append(False, bars.groups[1:] != bars.groups[:-1]))
-    canvas = open_canvas(ax, 1, panel_size or (float(np.clip(0.6 + 0.2 * (x[-1] + 1), 1.5, 9)), 3))
+    size = float(np.clip(0.6 + 0.2 * (x[-1] + 1), 1.5, 9)), BARS_INCHES + LANE_INCHES * len(lanes)
+    canvas = open_canvas(ax, 1, panel_size or size)
     (ax,) = canvas.axes
     ax.set(xlim=(-0.6, x[-1] + 0.6), ylim=(0, 1), ylabel="Proportion")
     bar_inches = inches(ax)[0] / (x[-1] + 1.2)
 
-    labels, colors = types.with_other()
+    labels, colors = types.with_rest()
     shares = fold(bars.shares, min_share)
     bases, width = np.cumsum(shares, axis=1) - shares, 0.85 if bar_inches > 0.05 else 1
     drawn = np.flatnonzero((shares > 1e-9).any(axis=0))
@@ -109,19 +114,20 @@ def composition(
         levels = bases[has, k, None] + shares[has, k, None] * np.array([0, 0, 1, 1])
         boxes = list(np.stack([sides, levels], axis=2))
         ax.add_collection(PolyCollection(boxes, facecolors=colors[k], linewidths=0, antialiased=False, label=labels[k]))
-    if intervals and bars.intervals is not None:
-        _draw_intervals(ax, x, width, np.where(shares > 0, bases, np.nan)[:, :-1] + bars.intervals)
+    part = draw_lanes(ax, x, width, bars.intervals, types, lanes) if bars.intervals is not None and len(lanes) else 1
 
     _name_bars(ax, x, bars, bar_inches)
     if title is not None:
         add_title(ax, title + "\n" * bool(bars.groups[0]))
     if legend:  # from the top down, as the segments lie
-        add_legend(ax, swatches(colors[k] for k in drawn[::-1]), [labels[k] for k in drawn[::-1]])
+        add_legend(ax, swatches(colors[k] for k in drawn[::-1]), [labels[k] for k in drawn[::-1]], part)
     return canvas.finish(show)
 
 
-def _arrange(types: Types, groupby: str | None, sort_by: str | None, average: bool | None) -> _Bars:
-    target, shares = types.result.target, types.whole()
+def _arrange(
+    types: Types, groupby: str | None, sort_by: str | None, average: bool | None, *, unexplained: bool
+) -> _Bars:
+    target, shares = types.result.target, types.whole(unexplained=unexplained)
     codes, groups = np.zeros(len(shares), int), np.array([""], dtype=object)
     if groupby is not None:
         column = target.obs_column(groupby, "groupby")
@@ -144,7 +150,9 @@ def _arrange(types: Types, groupby: str | None, sort_by: str | None, average: bo
             names = names + values.map(lambda value: "" if pd.isna(value) else f" ({value:.4g})").to_numpy(object)
     order = order[np.argsort(codes[order], kind="stable")]
     if len(order) <= _MAX_BARS:
-        return _Bars(shares[order], list(names[order]), groups[codes[order]], caption, types.intervals(order))
+        ends = types.intervals(order)
+        intervals = None if ends is None else np.array([ends[0], types.shares(order), ends[1]])
+        return _Bars(shares[order], list(names[order]), groups[codes[order]], caption, intervals)
     run = -(-len(order) // _MAX_BARS)
     runs = pd.Series(codes[order]).groupby(codes[order]).cumcount().to_numpy() // run
     means = pd.DataFrame(shares[order]).groupby([codes[order], runs]).mean()
@@ -164,24 +172,13 @@ def _sort_values(types: Types, sort_by: str) -> pd.Series:
     if sort_by in result.target.obs_columns:
         return result.target.obs_column(sort_by, "sort_by")
     if sort_by in types.labels:
-        return pd.Series(types.shares()[:, types.labels.index(sort_by)])
+        return pd.Series(types.share(types.labels.index(sort_by)))
     if sort_by in {*result.labels, *result.proportions.columns}:
         return result.proportions[result.columns(sort_by, "sort_by")[0]]
     known = [*result.target.obs_columns, *result.labels]
     raise MissingError(
         f"sort_by={sort_by!r} is no column of .obs and no cell type. Choose from {choices(sort_by, known)}."
     )
-
-
-def _draw_intervals(ax: Axes, x: np.ndarray, width: float, ends: np.ndarray) -> None:
-    """Draw each type's line at its own place across the bar, so that neighbouring ones stay apart."""
-    n_types = ends.shape[2]
-    places = x[:, None] + 0.8 * width * ((np.arange(n_types) + 0.5) / n_types - 0.5)
-    has = np.isfinite(ends).all(axis=0)
-    if has.any():
-        ax.vlines(places[has], ends[0][has], ends[1][has], colors="black", linewidths=0.5)
-        ax.set_ylim(0, max(1, ends[1][has].max()))
-        ax.set_yticks(np.linspace(0, 1, 6))
 
 
 def _name_bars(ax: Axes, x: np.ndarray, bars: _Bars, bar_inches: float) -> None:

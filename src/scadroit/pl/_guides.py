@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from math import ceil
 
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -39,12 +40,12 @@ def swatches(colors: Iterable[str]) -> list[Artist]:
     return [Patch(facecolor=color, linewidth=0) for color in colors]
 
 
-def add_legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[str]) -> None:
-    """Put a legend to the right of a panel, in as many columns as its height calls for."""
+def add_legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[str], part: float = 1) -> None:
+    """Put a legend to the right of a panel, or of its upper `part`, in as many columns as that height calls for."""
     if not handles:
         return
     size = "small" if len(labels) <= 24 else "x-small"
-    n_rows = max(int(inches(ax)[1] / (_LEGEND_ROW * font_inches(size))), _MIN_LEGEND_ROWS)
+    n_rows = max(int(part * inches(ax)[1] / (_LEGEND_ROW * font_inches(size))), _MIN_LEGEND_ROWS)
     legend = ax.legend(
         handles,
         labels,
@@ -60,7 +61,7 @@ def add_legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[str]) -> No
         labelspacing=0.3,
         columnspacing=1,
     )
-    legend.set_bbox_to_anchor((1, 0.5), ax.transAxes + ScaledTranslation(0.12, 0, ax.figure.dpi_scale_trans))
+    legend.set_bbox_to_anchor((1, 1 - part / 2), ax.transAxes + ScaledTranslation(0.12, 0, ax.figure.dpi_scale_trans))
     for text in legend.get_texts():
         text.set_parse_math(False)
 
@@ -73,7 +74,7 @@ def add_colorbar(ax: Axes, scale: ScalarMappable, label: str) -> None:
         earlier.remove()
     bar_ax = ax.inset_axes((1 + 0.07 / width, (1 - length) / 2, 0.09 / width, length), label=_COLORBAR)
     bar_ax.grid(visible=False)
-    above = scale.get_array() is not None and scale.get_array().max() > scale.norm.vmax  # type: ignore[union-attr]
+    above = np.ma.filled(np.ma.greater(scale.get_array(), scale.norm.vmax), False).any()
     bar = ax.figure.colorbar(scale, cax=bar_ax, ticks=MaxNLocator(4), extend="max" if above else "neither")
     bar.set_label(label, fontsize="small", parse_math=False)
     bar_ax.tick_params(labelsize="x-small", length=2, pad=2)

@@ -14,7 +14,7 @@ from scadroit._storage.results import DEFAULT_KEY, read_result
 from scadroit.pl._canvas import AxesLike, Drawn, Inches, open_canvas
 from scadroit.pl._guides import add_legend, add_note, add_title, swatches
 from scadroit.pl._maps import Crop, Map, map_size, read_maps
-from scadroit.pl._types import Merge, Names, Palette, Types, check_share, choose_types, fold
+from scadroit.pl._types import Merge, Names, Palette, check_share, choose_types, fold
 from scadroit.pl._wedges import pool as pool_spots
 from scadroit.pl._wedges import wedge_path
 
@@ -29,6 +29,7 @@ def spatial_pie(
     *,
     merge: Merge | None = None,
     min_share: float = 0.02,
+    unexplained: bool = True,
     palette: Palette | None = None,
     library_key: str | None = None,
     library_id: str | Sequence[str] | None = None,
@@ -64,6 +65,9 @@ def spatial_pie(
         first member.
     min_share
         A smaller share of a pie goes into "other".
+    unexplained
+        Draw the share of RNA that no reference type explains in dark grey, and let the types share the rest. The
+        legend names its markers.
     palette
         Colours of some or all types, in place of those of the reference's clusters.
     library_key
@@ -122,11 +126,11 @@ def spatial_pie(
     longest = np.clip(_PIE_INCHES * n_across, 4, 7 if len(maps) == 1 else 5)
     canvas = open_canvas(ax, len(maps), panel_size or map_size(maps, longest), ncols=ncols, gap=(0.2, 0.6))
 
-    labels, colors = types.with_other()
+    labels, colors = types.with_rest()
     drawn = np.zeros(len(labels), bool)
     for panel, one in zip(canvas.axes, maps, strict=True):
         one.draw_tissue(panel, img_alpha)
-        drawn |= _draw_pies(panel, one, types, min_share, pool=pool)
+        drawn |= _draw_pies(panel, one, types.whole(one.rows, unexplained=unexplained), colors, min_share, pool=pool)
         if title is not None or len(maps) > 1 or library_key is not None or library_id is not None:
             add_title(panel, one.name if title is None else title if len(maps) == 1 else f"{title}: {one.name}")
     if legend:
@@ -135,9 +139,11 @@ def spatial_pie(
     return canvas.finish(show)
 
 
-def _draw_pies(ax: Axes, spots: Map, types: Types, min_share: float, *, pool: bool) -> np.ndarray:
+def _draw_pies(
+    ax: Axes, spots: Map, shares: np.ndarray, colors: list[str], min_share: float, *, pool: bool
+) -> np.ndarray:
     """Draw one collection with a path for each type, and tell which types it holds."""
-    centers, diameter, shares = spots.centers, spots.diameter, types.whole(spots.rows)
+    centers, diameter = spots.centers, spots.diameter
     scale = spots.pixels_per_unit(ax)
     too_small = diameter * scale < _MIN_PIE_PIXELS or max(diameter, spots.spacing) * scale < _MIN_SPACING_PIXELS
     n_across = ceil(_POOLED_PIXELS / (spots.spacing * scale))
@@ -156,6 +162,6 @@ def _draw_pies(ax: Axes, spots: Map, types: Types, min_share: float, *, pool: bo
         for k, has in enumerate(present.T)
         if drawn[k]
     ]
-    colors = np.array(types.with_other()[1])[drawn].tolist()
+    colors = np.array(colors)[drawn].tolist()
     ax.add_collection(PathCollection(paths, facecolors=colors, linewidths=0, snap=False), autolim=False)
     return drawn

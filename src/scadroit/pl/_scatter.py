@@ -11,11 +11,12 @@ from matplotlib.colors import Colormap, ListedColormap, Normalize
 from scadroit._inputs.containers import Container
 from scadroit._spatial.slides import Request
 from scadroit._storage.results import DEFAULT_KEY, read_result
-from scadroit.pl._canvas import AxesLike, Canvas, Drawn, Inches, open_canvas
-from scadroit.pl._guides import add_colorbar, add_legend, add_title, swatches
+from scadroit.pl._canvas import AxesLike, Drawn, Inches, open_canvas
+from scadroit.pl._features import PROPORTION, Categories, Feature, Quantity, dominant_types, read_features
+from scadroit.pl._guides import add_colorbar, add_legend, add_title, swatches, text_inches
 from scadroit.pl._maps import Crop, map_size, read_maps
 from scadroit.pl._spots import Spots
-from scadroit.pl._types import Merge, Names, Palette, Types, check_share, choose_types
+from scadroit.pl._types import Merge, Names, Palette, check_share, checked_palette, choose_types
 
 
 def spatial_scatter(
@@ -24,8 +25,10 @@ def spatial_scatter(
     *,
     dominant: bool = False,
     merge: Merge | None = None,
+    layer: str | None = None,
+    gene_symbols: str | None = None,
     shared_scale: bool = False,
-    vmin: float = 0.0,
+    vmin: float | None = None,
     vmax: float | None = None,
     cmap: str | Colormap = "viridis",
     palette: Palette | None = None,
@@ -49,28 +52,33 @@ def spatial_scatter(
     ax: AxesLike | None = None,
     show: bool | None = None,
 ) -> Drawn:
-    """Map the share of each cell type in a panel of its own, or the dominant type of each spot.
+    """Map cell types, columns of `obs` or genes in a panel each, or the dominant type of each spot.
 
-    Spots without an estimate are left out. A type has one colour scale on all slides.
+    Spots without an estimate are left out. Each has one colour scale on all slides.
 
     Parameters
     ----------
     data
         An object that :func:`~scadroit.tl.deconvolve` has written to, with coordinates.
     color
-        Types to show. By default, all. `"dominant"` is short for `dominant=True`.
+        Cell types, columns of `obs` or genes, looked up in that order. By default, all types. `"dominant"` is short
+        for `dominant=True`.
     dominant
         Draw one map of each spot's largest type. It is grey where that type is not among `color`.
     merge
         Types to add up under a new name, as in `{"endocrine": ["alpha", "beta"]}`.
+    layer
+        Layer with the genes' values, if not `X`. They are drawn as they are stored.
+    gene_symbols
+        Column of `var` with the genes' names.
     shared_scale
-        Give all types one colour scale. By default each runs up to the type's own largest share.
+        Give all panels one colour scale. By default each runs up to its own largest value.
     vmin, vmax
-        Ends of the colour scales.
+        Ends of the colour scales. By default, shares start at 0 and other numbers at their smallest.
     cmap
-        Colour map of the shares.
+        Colour map of the numbers.
     palette
-        Colours of some or all types in the map of the dominant type.
+        Colours of some or all dominant types, or categories of a column.
     alpha
         Opacity of the spots.
     shape
@@ -78,15 +86,15 @@ def spatial_scatter(
     library_key, library_id, spatial_key, img, img_res_key, img_alpha, crop_coord, size, spot_size
         Which slides, image and region to draw, and how large the spots are: see :func:`spatial_pie`.
     legend
-        Draw the colour bars, or the legend of the dominant types.
+        Draw the colour bars, and legends.
     title
-        Title of the panels, in place of the type's name.
+        Title of the panels, in place of their names.
     ncols, panel_size, key, mod, ax, show
         As in :func:`spatial_pie`. With several slides, each has a row of panels.
 
     Returns
     -------
-    `None` if the figure is shown. Otherwise its axes, as a list by slide and then by type if there are several.
+    `None` if the figure is shown. Otherwise its axes, as a list by slide and then by `color` if there are several.
 
     Examples
     --------
@@ -98,56 +106,71 @@ def spatial_scatter(
     """
     if shape not in {None, "circle", "square"}:
         raise ValueError(f"shape={shape!r} is unknown. Choose 'circle' or 'square'.")
-    if vmax is not None and not vmin < vmax:
+    if vmin is not None and vmax is not None and not vmin < vmax:
         raise ValueError(f"vmax={vmax} must be above vmin={vmin}.")
     check_share(alpha, "alpha")
     check_share(img_alpha, "img_alpha")
     result, colormap = read_result(data, key, mod), mpl.colormaps.get_cmap(cmap)
     if isinstance(color, str) and color == "dominant" and color not in result.proportions:
         color, dominant = None, True
-    types = choose_types(result, color, merge, palette, "color")
+    types = choose_types(result, None, merge, palette)
+    if dominant:
+        features: Sequence[Feature] = [dominant_types(choose_types(result, color, merge, palette, "color"), types)]
+    else:
+        features = read_features(types, color, checked_palette(palette), layer, gene_symbols)
     maps = read_maps(
         result, Request(spatial_key, library_key, library_id, img, img_res_key), crop_coord, size, spot_size
     )
     slides = [Spots(one, one.square if shape is None else shape == "square") for one in maps]
 
-    names = [""] if dominant else types.labels
-    n_panels = len(maps) * len(names)
+    n_panels = len(maps) * len(features)
+    rows = np.concatenate([one.rows for one in maps])
+    norms = _norms(features, rows, vmin, vmax, shared=shared_scale)
+    legends = [text_inches(one.labels, "small") + 0.5 for one in features if isinstance(one, Categories)]
+    between = 0.2 if dominant or not legend else max([0.2 if shared_scale else 0.8, *legends])
     canvas = open_canvas(
         ax,
         n_panels,
         panel_size or map_size(maps, 5 if n_panels == 1 else 3.2 if n_panels <= 4 else 2.2),
-        ncols=len(names) if ncols is None and len(maps) > 1 and len(names) > 1 else ncols,
-        gap=(0.2 if dominant or shared_scale or not legend else 0.8, 0.45 if len(maps) == 1 else 0.6),
+        ncols=len(features) if ncols is None and len(maps) > 1 and len(features) > 1 else ncols,
+        gap=(between, 0.45 if len(maps) == 1 else 0.6),
     )
     name_slides = len(maps) > 1 or library_key is not None or library_id is not None
-    for panel, (one, name) in zip(canvas.axes, product(maps, names), strict=True):
-        one.draw_tissue(panel, img_alpha)
-        add_title(panel, "\n".join(filter(None, [one.name if name_slides else "", name if title is None else title])))
-    if dominant:
-        _draw_dominant(canvas, slides, types, choose_types(result, None, merge), alpha, legend=legend)
-        return canvas.finish(show)
-
-    shares = [types.shares(one.rows) for one in maps]
-    highest = np.max([np.fmax.reduce(values, axis=0, initial=vmin + 0.01) for values in shares], axis=0)
-    norms = [Normalize(vmin, vmax if vmax is not None else highest.max() if shared_scale else top) for top in highest]
-    for panel, (s, k) in zip(canvas.axes, np.ndindex(len(maps), len(names)), strict=True):
-        scale = slides[s].draw(panel, shares[s][:, k], colormap, norms[k], alpha)
-        if legend and (not shared_scale or panel is canvas.top_right):
-            add_colorbar(panel, scale, "Proportion")
+    for panel, (spots, (feature, norm)) in zip(
+        canvas.axes, product(slides, zip(features, norms, strict=True)), strict=True
+    ):
+        spots.layout.draw_tissue(panel, img_alpha)
+        heading = [spots.layout.name * name_slides, feature.name if title is None else title]
+        add_title(panel, "\n".join(filter(None, heading)))
+        colors = ListedColormap(feature.colors) if isinstance(feature, Categories) else colormap
+        scale = spots.draw(panel, feature.values[spots.layout.rows], colors, norm, alpha)
+        one_guide = len(features) == 1 if isinstance(feature, Categories) else shared_scale and not legends
+        if not legend or (one_guide and panel is not canvas.top_right):
+            continue
+        if isinstance(feature, Quantity):
+            add_colorbar(panel, scale, feature.unit)
+        else:
+            drawn = np.flatnonzero(np.bincount(feature.values[rows]))
+            add_legend(panel, swatches(feature.colors[k] for k in drawn), [feature.labels[k] for k in drawn])
     return canvas.finish(show)
 
 
-def _draw_dominant(
-    canvas: Canvas, slides: list[Spots], shown: Types, every: Types, alpha: float, *, legend: bool
-) -> None:
-    labels, colors = shown.with_other()
-    code_of = np.array([shown.labels.index(name) if name in shown.labels else len(labels) - 1 for name in every.labels])
-    drawn = np.zeros(len(labels), bool)
-    for panel, spots in zip(canvas.axes, slides, strict=True):
-        codes = code_of[every.whole(spots.layout.rows)[:, :-1].argmax(axis=1)]
-        drawn[codes] = True
-        spots.draw(panel, codes, ListedColormap(colors), Normalize(-0.5, len(colors) - 0.5), alpha)
-    if legend:
-        kept = np.flatnonzero(drawn)
-        add_legend(canvas.top_right, swatches(colors[k] for k in kept), [labels[k] for k in kept])
+def _norms(
+    features: Sequence[Feature], rows: np.ndarray, vmin: float | None, vmax: float | None, *, shared: bool
+) -> list[Normalize]:
+    """Give each feature's colour scale, from the spots that are drawn."""
+    ends = np.zeros((len(features), 2))
+    for k, one in enumerate(features):
+        if isinstance(one, Quantity):
+            values = np.ma.masked_invalid(one.values[rows]).compressed()
+            low = vmin if vmin is not None else values.min() if len(values) and one.unit != PROPORTION else 0
+            # The scale of an absent type must not turn noise into a pattern.
+            ends[k] = low, values.max(initial=low + 0.01 * (one.unit == PROPORTION))
+    if shared and len(numeric := ends[[isinstance(one, Quantity) for one in features]]):
+        ends[:] = numeric.min(), numeric.max()
+    if vmax is not None:
+        ends[:, 0], ends[:, 1] = np.minimum(ends[:, 0], vmax), vmax
+    return [
+        Normalize(-0.5, len(one.colors) - 0.5) if isinstance(one, Categories) else Normalize(*end)
+        for one, end in zip(features, ends, strict=True)
+    ]

@@ -9,18 +9,20 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import is_color_like, to_hex
 
-from scadroit._inputs.colors import OTHER_COLOR
+from scadroit._inputs.colors import OTHER_COLOR, UNEXPLAINED_COLOR
 from scadroit._inputs.containers import in_memory
 from scadroit._inputs.labels import as_text, type_positions
 from scadroit._messages import listing
 from scadroit._storage.appearance import appearance
 from scadroit._storage.results import INTERVAL_TABLES, Result
+from scadroit._storage.verdict import unexplained_shares, unknown_markers
 
 type Names = str | Sequence[str]
 type Merge = Mapping[str, Names]
 type Palette = Mapping[str, str]
 
 _ROUNDING = 0.02
+_N_MARKERS = 3
 
 
 @dataclass(frozen=True)
@@ -36,20 +38,27 @@ class Types:
         """Give rows by shown types."""
         return self._summed(self.result.proportions.to_numpy(np.float64), rows)
 
-    def whole(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """Give the shown types and then all others together, as rows that sum to 1 or are NaN."""
+    def share(self, k: int) -> np.ndarray:
+        """Give one column of `shares`."""
+        return self.result.proportions.iloc[:, self.columns[k]].to_numpy(np.float64).sum(axis=1)
+
+    def whole(self, rows: np.ndarray | slice = slice(None), *, unexplained: bool = False) -> np.ndarray:
+        """Give the shown types, all others together and the unexplained share, as rows that sum to 1 or are NaN."""
         values = np.nan_to_num(self.result.proportions.to_numpy(np.float64)[rows])
-        weights = np.zeros((values.shape[1], len(self.columns) + 1))
+        weights = np.zeros((values.shape[1], len(self.columns) + 2))
         for k, columns in enumerate(self.columns):
             weights[columns, k] = 1
-        weights[:, -1] = 1 - weights.sum(axis=1)
+        weights[:, -2] = 1 - weights.sum(axis=1)
         totals = values.sum(axis=1)
         # Columns that were dropped, as in concat, count as other types and do not inflate the rest.
         lost = np.where((totals > 0) & (totals < 1 - _ROUNDING), 1 - totals, 0)
         shares = values @ weights
-        shares[:, -1] += lost
-        with np.errstate(invalid="ignore"):
-            return shares / (totals + lost)[:, None]
+        shares[:, -2] += lost
+        rest = np.nan_to_num(unexplained_shares(self.result)[rows]) if unexplained else 0
+        with np.errstate(invalid="ignore", divide="ignore"):
+            shares *= ((1 - rest) / (totals + lost))[:, None]
+        shares[:, -1] += rest
+        return shares
 
     def intervals(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray | None:
         """Give the lower and upper ends, if there are any. They are NaN for merged types, as intervals do not add."""
@@ -61,10 +70,12 @@ class Types:
         ends = np.array([self._summed(table.to_numpy(np.float64), rows) for table in tables])
         return np.where([len(columns) == 1 for columns in self.columns], ends, np.nan)
 
-    def with_other(self) -> tuple[list[str], list[str]]:
-        """Give the labels and colours of the columns of `whole`."""
-        taken = "other" in {label.lower() for label in self.labels}
-        return [*self.labels, "remaining types" if taken else "other"], [*self.colors, OTHER_COLOR]
+    def with_rest(self) -> tuple[list[str], list[str]]:
+        """Give the labels and colours of the columns of `whole`. The last names the largest unknowns' markers."""
+        other = "remaining types" if "other" in {label.lower() for label in self.labels} else "other"
+        markers = [f"({', '.join(genes[:_N_MARKERS])})" for _, genes in unknown_markers(self.result)[:2]]
+        unexplained = "\n".join(["unexplained", *markers])
+        return [*self.labels, other, unexplained], [*self.colors, OTHER_COLOR, UNEXPLAINED_COLOR]
 
     def _summed(self, values: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
         return np.column_stack([values[:, columns][rows].sum(axis=1) for columns in self.columns])
@@ -81,7 +92,7 @@ def choose_types(
     _check_values(result)
     labels, colors = appearance(result)
     names = list(result.proportions.columns)
-    chosen = _checked_palette(palette)
+    chosen = checked_palette(palette)
     colors = [
         chosen.get(label, chosen.get(name, color)) for name, label, color in zip(names, labels, colors, strict=True)
     ]
@@ -116,9 +127,9 @@ def choose_types(
 
 
 def fold(whole: np.ndarray, min_share: float) -> np.ndarray:
-    """Move the shares below `min_share` into the last column."""
-    small = np.where(whole[:, :-1] < min_share, whole[:, :-1], 0)
-    return whole + np.column_stack([-small, small.sum(axis=1)])
+    """Move the types' shares below `min_share` into "other"."""
+    small = np.where(whole[:, :-2] < min_share, whole[:, :-2], 0)
+    return whole + np.column_stack([-small, small.sum(axis=1), np.zeros(len(whole))])
 
 
 def check_share(value: float, argument: str) -> None:
@@ -140,7 +151,8 @@ def _check_values(result: Result) -> None:
         raise ValueError(f".obsm[{result.key!r}] has negative or infinite values. Pass the key= of proportions.")
 
 
-def _checked_palette(palette: Palette | None) -> dict[str, str]:
+def checked_palette(palette: Palette | None) -> dict[str, str]:
+    """Give the user's colours as hex strings."""
     if palette is None:
         return {}
     if not hasattr(palette, "items") or not all(is_color_like(color) for _, color in palette.items()):

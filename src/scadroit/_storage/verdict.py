@@ -1,0 +1,193 @@
+"""Judge a stored result in a few plain sentences. Whatever the result lacks goes unmentioned."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from scadroit._messages import either, listing, logger, option
+from scadroit._storage.results import Result
+
+type Suitability = Literal["good", "partial", "poor", "unchecked"]
+
+_LOW_SUPPORT = 0.35  # markers at under this multiple of the level that a type's share implies do not bear it out
+_RARE = 0.005  # a type under this mean share is too rare to judge, unless it reaches `_COMMON` somewhere
+_COMMON = 0.1
+_NOTABLE = 0.05  # the unexplained share that complete references stay under
+_STANDS_OUT = 0.2  # by this much more unexplained than the median sample
+_GOOD, _POOR = 0.8, 0.5  # of the sample, in types that are explained and borne out
+_MOST_NAMED = 12
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Findings under their headings, in the order in which to read them."""
+
+    suitability: Suitability
+    findings: dict[str, str]
+    steps: list[str]
+    """What to do next."""
+    trust: pd.Series
+    """A few words on each type."""
+
+
+def log_verdict(result: Result) -> None:
+    """Log the verdict, and spend nothing on it if nobody listens."""
+    if logger.isEnabledFor(logging.INFO):
+        verdict = judge(result)
+        logger.info("\n".join([*map(": ".join, verdict.findings.items()), "Next: " + " ".join(verdict.steps)]))
+
+
+def judge(result: Result) -> Verdict:
+    """Say whether the reference suits the data, what can be trusted, what stands out, and what to do."""
+    shares, labels = result.proportions.mean().sort_values(ascending=False), result.labels
+    unexplained = pd.Series(unexplained_shares(result), result.proportions.index)
+    rest = float(np.nan_to_num(unexplained.mean()))
+    support = result.record.get("support", pd.DataFrame(columns=["support"]))["support"].reindex(shares.index)
+    rare = ~((shares >= _RARE) | (result.proportions.max()[shares.index] >= _COMMON))
+    doubts = _doubts(result, support)[~rare]
+    doubts = doubts[doubts != ""]
+    sums, too_shallow = _lookalike_groups(result, shares.index[~rare])
+
+    trust = pd.Series("trusted", shares.index, dtype=object)
+    trust[[name for group in sums for name in group]] = "only in a sum"
+    trust[doubts.index], trust[rare] = "not trusted: " + doubts, "absent or rare"
+    groups = [f"{' + '.join(labels[group])} ({_percent(shares[group].sum())})" for group in sums]
+    suitability, opening = _suitability(shares, support, rest)
+    odd = _odd_rows(result, unexplained)
+    findings = {
+        "Reference": opening,
+        "Trust": _series(f"{labels[name]} ({_percent(shares[name])})" for name in trust.index[trust == "trusted"]),
+        "Trust only the sum": _series(groups),
+        "Do not trust": _series(f"{labels[name]} ({_percent(shares[name])}; {why})" for name, why in doubts.items()),
+        "Absent or rare": _series(_with_cautions(result, shares.index[rare])),
+        "Depth": "A typical row has too few counts to tell most types apart, so single rows are rough." * too_shallow,
+        "Unexplained": _unexplained(result, rest) if unexplained.notna().any() else "",
+        "Rows": _rows(result, odd),
+    }
+    if suitability == "poor":  # then the few types that pass do so by chance as often as not
+        findings["Trust"] = findings["Trust only the sum"] = ""
+        trust[trust.isin(["trusted", "only in a sum"])] = "not trusted: the reference does not suit"
+    steps = {
+        "Use a reference of the same tissue and species, and check the gene names.": suitability == "poor",
+        "Look up the unexplained genes, and add the cell type that they mark to the reference.": rest >= _NOTABLE,
+        "Merge the doubtful types with related ones in the reference, or fit again without them, using "
+        + option("cell_types")
+        + ".": len(doubts) > 0 and suitability != "poor",
+        either(
+            "Add look-alikes up with scadroit.tl.merge_types.", "Add look-alikes up before you compare samples."
+        ): bool(sums) and suitability != "poor",
+        "Average over neighbours, use larger bins, or use coarser labels.": too_shallow,
+        "Check the origin and quality of the rows that stand out before you use them.": len(odd) > 0,
+        "Compare a type between rows: such differences are more certain than the shares themselves.": (
+            suitability != "poor"
+        ),
+    }
+    found = {heading: text for heading, text in findings.items() if text}
+    return Verdict(suitability, found, [step for step, applies in steps.items() if applies], trust)
+
+
+def unexplained_shares(result: Result) -> np.ndarray:
+    """Give each row's unexplained share, or NaN if the result has none."""
+    obs, name = result.target.adata.obs, f"{result.key}_unexplained"
+    return np.asarray(obs[name], np.float64) if name in obs.columns else np.full(len(result.proportions), np.nan)
+
+
+def unknown_markers(result: Result) -> list[tuple[float, list[str]]]:
+    """Give the mean share and the markers of each learned component that has any, the largest first."""
+    unknown = result.record.get("unknown", pd.DataFrame(columns=["share", "markers"]))
+    largest = unknown.sort_values("share", ascending=False)[["share", "markers"]].to_numpy()
+    return [(share, genes.split(", ")) for share, genes in largest if genes]
+
+
+def _suitability(shares: pd.Series, support: pd.Series, rest: float) -> tuple[Suitability, str]:
+    if support.isna().all():
+        return "unchecked", "Its types' markers were not checked against these data."
+    contradicted = shares[support < _LOW_SUPPORT].sum()
+    sound = (1 - rest) * (1 - contradicted)
+    evidence = f"Types whose markers bear them out make up {_percent(shares[support >= _LOW_SUPPORT].sum())} of the "
+    evidence += f"estimate, and {_percent(rest)} of the RNA is unexplained."
+    if sound >= _GOOD:
+        return "good", f"It suits these data. {evidence}"
+    if sound >= _POOR or contradicted < 1 - _POOR:
+        return "partial", f"It suits these data in part. {evidence}"
+    return "poor", f"It does not suit these data, so do not use these proportions. {evidence}"
+
+
+def _cautions(result: Result) -> pd.Series:
+    """Give what was noted about each type when the reference was built."""
+    record = result.record
+    return pd.Series(record.get("cautions", ""), record.get("cell_types", result.labels.index), dtype=object)
+
+
+def _with_cautions(result: Result, names: pd.Index) -> list[str]:
+    cautions = _cautions(result)
+    return [result.labels[name] + (f" ({cautions[name]})" if cautions.get(name) else "") for name in names]
+
+
+def _doubts(result: Result, support: pd.Series) -> pd.Series:
+    """Give the reasons not to trust each type, or an empty string."""
+    cautions, unmarked = _cautions(result), set(result.record.get("matching", {}).get("types_without_markers", ()))
+
+    def reasons(name: str) -> Iterable[str]:
+        if support[name] < _LOW_SUPPORT:
+            yield f"its markers are at {_percent(support[name])} of the expected level"
+        elif {name, result.labels[name]} & unmarked:
+            yield "none of its markers is among the genes"
+        yield cautions.get(name, "")
+
+    return pd.Series([", ".join(filter(None, reasons(name))) for name in support.index], support.index, dtype=object)
+
+
+def _lookalike_groups(result: Result, names: pd.Index) -> tuple[list[pd.Index], bool]:
+    """Join look-alike pairs that share a type. If most pairs look alike, the rows are too shallow instead."""
+    pairs = result.record.get("lookalikes", pd.DataFrame(columns=["first", "second"]))
+    n_types = result.proportions.shape[1]
+    if len(pairs) > max(n_types * (n_types - 1) / 4, n_types):
+        return [], True
+    ends = np.array([names.get_indexer(pairs[end]) for end in ("first", "second")])
+    ends = ends[:, (ends >= 0).all(axis=0)]
+    n_groups, group_of = connected_components(coo_array((np.ones(ends.shape[1]), ends), (len(names), len(names))))
+    return [group for k in range(n_groups) if len(group := names[group_of == k]) > 1], False
+
+
+def _unexplained(result: Result, rest: float) -> str:
+    if rest < _NOTABLE:
+        return f"Little: {_percent(rest)} of the RNA on average."
+    text = (
+        f"{_percent(rest)} of the RNA, on average, fits no type of the reference. The proportions share out the rest."
+    )
+    parts = [f"{', '.join(genes[:5])} ({_percent(share)})" for share, genes in unknown_markers(result)]
+    return f"{text} Its markers are {'; '.join(parts)}." if parts else text
+
+
+def _odd_rows(result: Result, unexplained: pd.Series) -> pd.Index:
+    """Give the rows that stand out, the least explained first. On a slide, much unexplained RNA marks a region."""
+    adata, column = result.target.adata, f"{result.key}_outlier"
+    odd = np.asarray(adata.obs[column], bool) if column in adata.obs.columns else np.zeros(len(unexplained), bool)
+    if "spatial" not in adata.obsm:
+        odd = odd | (unexplained > unexplained.median() + _STANDS_OUT).to_numpy()
+    return unexplained[odd].sort_values(ascending=False).index
+
+
+def _rows(result: Result, odd: pd.Index) -> str:
+    n_rows, n_empty = len(result.proportions), result.record.get("n_without_estimate", 0)
+    unlike = f"Unlike the rest, {len(odd):,} of {n_rows:,}: {listing(odd)}." if len(odd) else "None stands out."
+    return " ".join([unlike] * (n_rows > 2) + [f"Without usable counts: {n_empty:,}."] * bool(n_empty))
+
+
+def _percent(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.0995 else f"{share:.1%}"
+
+
+def _series(items: Iterable[str]) -> str:
+    items = list(items)
+    more = f" and {len(items) - _MOST_NAMED} more" * (len(items) > _MOST_NAMED)
+    return ", ".join(items[:_MOST_NAMED]) + more + "." if items else ""
