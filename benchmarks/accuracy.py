@@ -1,6 +1,9 @@
 """Score the default method: beside the peers, without each of its parts, and in the uses that the cases leave out."""
 
 import anndata as ad
+import cases
+import common
+import further_cases
 import numpy as np
 import pandas as pd
 from common import geometric_mean, grouped, parse, prepared, show, truth_of
@@ -140,10 +143,7 @@ def real_data():
 if __name__ == "__main__":
     runs = {run.__name__: run for run in (scores, ablation, small_cohorts, detection, real_data)}
     arguments = parse(__doc__, *runs)
-    import cases
-    import further_cases
-
-    peers = pd.read_csv(arguments.shared / "bench/peers.csv", index_col=0)
+    peers = common.peers("accuracy").loc[list(cases.CASES)]
     shared = {name: prepared(load) for name, load in cases.CASES.items()}
     further = {"development": further_cases.DEVELOPMENT, "held out": further_cases.HELD_OUT}
     for section in arguments.sections:

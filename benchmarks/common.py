@@ -1,27 +1,34 @@
-"""What the accuracy benchmarks share."""
+"""What the benchmarks share."""
 
 import argparse
-import sys
 import warnings
 from pathlib import Path
 
+import cases
 import numpy as np
+import pandas as pd
 
 import scadroit as sa
 
 
-def parse(description, *sections):
-    """Read the command line, and make the shared `cases` and `workloads` importable."""
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("sections", nargs="*", choices=sections, help="default: all")
-    parser.add_argument(
-        "--shared", type=Path, default=Path(__file__).parents[2] / "shared", help="folder of data and cases"
-    )
+def parse(description, *sections, **options):
+    """Read the command line: the sections to run, the folder of data, and further options as argparse takes them."""
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    if sections:
+        parser.add_argument("sections", nargs="*", choices=sections, help="default: all")
+    parser.add_argument("--data", type=Path, default=cases.DATA, help="folder of the files that data.md lists")
+    for name, settings in options.items():
+        parser.add_argument(f"--{name.replace('_', '-')}", **settings)
     arguments = parser.parse_args()
-    arguments.sections = arguments.sections or list(sections)
-    sys.path.insert(0, str(arguments.shared / "bench"))
+    arguments.sections = getattr(arguments, "sections", None) or list(sections)
+    cases.DATA = arguments.data
     warnings.simplefilter("ignore")
     return arguments
+
+
+def peers(name):
+    """Give other tools' scores on `accuracy`, `slides` or `calls`: cases by tools, NaN where one has no result."""
+    return pd.read_csv(Path(__file__).parent / "peers" / f"{name}.csv", index_col=0)
 
 
 def prepared(load):

@@ -1,7 +1,7 @@
-"""Accuracy cases beyond the shared 19, built from the same public data with other pairings, splits and draws.
+"""Accuracy cases beyond those of `cases.py`, built from the same public data with other pairings, splits and draws.
 
 `DEVELOPMENT` took part in choosing the default method's form. `HELD_OUT` was only ever scored as a whole.
-Many have skewed or near-identical compositions and a simulated platform effect, which the shared cases lack.
+Many have skewed or near-identical compositions and a simulated platform effect, which those lack.
 """
 
 import cases

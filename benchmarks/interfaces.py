@@ -8,6 +8,7 @@ import anndata as ad
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import workloads
 from common import parse, show
 from speed import allocated_gb, seconds
 
@@ -47,7 +48,6 @@ def forms(folder):
 
 def inputs():
     import mudata
-    import workloads
 
     cells, mix = workloads.reference(6000, 20), workloads.mixtures(3000, 20, 8000, 4)
     reference = sa.get.reference(sa.tl.adroit_reference(cells, "cell_type", sample_key="donor", copy=True))
@@ -82,8 +82,6 @@ def drawn(plot, *arguments, **options):
 
 
 def calls(n_cells, n_spots, n_types):
-    import workloads
-
     cells, mix = workloads.reference(n_cells, n_types), workloads.mixtures(n_spots, n_types, 3000, 4)
     mix.obs["covariate"], mix.obs["nuclei"] = np.random.default_rng(0).normal(size=n_spots), 8
     fits = {

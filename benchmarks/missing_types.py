@@ -1,5 +1,6 @@
 """Remove one type from the reference, and compare the unexplained share with that type's share of RNA."""
 
+import cases
 import numpy as np
 import pandas as pd
 from common import parse, prepared, show
@@ -27,8 +28,6 @@ def with_a_fifth_of(cells, mix):
 
 
 def remove_each(title, tissues):
-    import cases
-
     table = {}
     for name, ((reference, cells), removed) in tissues.items():
         reference, n_types = reference.copy(), cells.obs["cell_type"].nunique()
@@ -56,8 +55,6 @@ def remove_each(title, tissues):
 
 
 def development():
-    import cases
-
     shared_groups = {name: cases.PBMC3K_GROUPS[name] for name in cases.ZHENG_GROUPS}
     pbmc, sorted_pbmc = cases.read("pbmc3k"), cases.read("zheng_sorted_pbmc")
     studies = cases.relabel(pbmc, shared_groups), cases.relabel(sorted_pbmc, cases.ZHENG_GROUPS)
@@ -75,8 +72,6 @@ def development():
 
 
 def held_out():
-    import cases
-
     removed = {
         "newman_blood": ["B cells", "Monocytes"],
         "seqfish_cortex_cells": ["Choroid.plexus", "Endothelial"],
@@ -87,8 +82,6 @@ def held_out():
 
 
 def platforms():
-    import cases
-
     table = {}
     for name in ("real_blood_newman", "real_pbmc_monaco", "real_pbmc_finotello", "real_pbmc_hoek"):
         reference, mix = prepared(cases.CASES[name])

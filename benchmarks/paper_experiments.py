@@ -1,17 +1,16 @@
 """Repeat the experiments of the AdRoit paper on public data, with every method.
 
-python benchmarks/paper_experiments.py [SHARED] [--write]
+python benchmarks/paper_experiments.py [--data FOLDER] [--write]
 """
 
-import argparse
 import re
-import warnings
 from functools import partial
 from pathlib import Path
 
 import anndata as ad
 import numpy as np
 import pandas as pd
+from common import parse
 
 import scadroit as sa
 from scadroit._methods import METHODS
@@ -184,12 +183,8 @@ def markdown(tables):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shared", nargs="?", type=Path, default=Path("../shared"))
-    parser.add_argument("--write", action="store_true", help=f"replace the tables in docs/{PAGE.name}")
-    arguments = parser.parse_args()
-    warnings.simplefilter("ignore", UserWarning)
-    for name, table in experiments(arguments.shared / "data"):
+    arguments = parse(__doc__, write={"action": "store_true", "help": f"replace the tables in docs/{PAGE.name}"})
+    for name, table in experiments(arguments.data):
         print(f"{name}\n\n{markdown(table)}\n", flush=True)
         if arguments.write:
             start, end = f"<!-- table: {name} -->", "<!-- end of table -->"
@@ -197,5 +192,5 @@ if __name__ == "__main__":
                 f"{start}.*?{end}", f"{start}\n\n{markdown(table)}\n\n{end}", PAGE.read_text("utf-8"), flags=re.DOTALL
             )
             if not n_found:
-                parser.error(f"{PAGE.name} has no place marked {start}")
+                raise SystemExit(f"{PAGE.name} has no place marked {start}")
             PAGE.write_text(page, "utf-8")

@@ -21,6 +21,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import psutil
+import workloads
 from common import parse, show
 
 import scadroit as sa
@@ -71,7 +72,6 @@ def rmse(found, mix):
 
 def beside_flashdeconv(names):
     import flashdeconv
-    import workloads
 
     table = {}
     for name in names:
@@ -96,8 +96,6 @@ def beside_flashdeconv(names):
 
 
 def cohort():
-    import workloads
-
     reference, mix = workloads.WORKLOADS["cohort"]()
     table = {}
     for method in METHODS:
@@ -119,8 +117,6 @@ STEPS = {
 
 
 def profile():
-    import workloads
-
     table = {}
     for name in ("visium", "hd_100k"):
         work, spent = ours(*workloads.WORKLOADS[name]()), Counter()
@@ -150,7 +146,6 @@ def profile():
 def write_atlas(path, n_cells=1_000_000):
     """Repeat 20,000 cells of 46 types, without ever holding the whole."""
     import h5py
-    import workloads
     import zarr
 
     cells = workloads.reference(20_000, 46)

@@ -3,6 +3,9 @@
 import itertools
 import time
 
+import anndata as ad
+import cases
+import further_cases
 import numpy as np
 import pandas as pd
 from common import geometric_mean, grouped, groups_of, parse, prepared, show, truth_of
@@ -50,8 +53,6 @@ def intervals(all_cases, title):
 
 
 def calibration():
-    import cases
-
     table = {}
     for name in ("real_blood_newman", "real_pbmc_monaco", "real_pbmc_finotello", "real_pbmc_hoek"):
         reference, mix = prepared(cases.CASES[name])
@@ -78,8 +79,6 @@ def root_distances(profiles, truth):
 
 
 def expression():
-    import cases
-
     table = {}
     for name, (reference, cells) in {"islets": cases.islets(), "PBMC": cases.kang()}.items():
         reference = reference.copy()
@@ -108,9 +107,6 @@ def expression():
 
 def planted(reference, cells, kind):
     """Raise 10 genes fourfold in each common type of half the mixtures; give how many rise most in their own type."""
-    import anndata as ad
-    import cases
-
     rng, counts = np.random.default_rng(0), cells.X.toarray().astype(np.float32)
     types = cells.obs["cell_type"].value_counts().index[:4]
     means = cells.to_df().groupby(cells.obs["cell_type"]).mean().loc[types]
@@ -133,9 +129,6 @@ def planted(reference, cells, kind):
 
 if __name__ == "__main__":
     sections = parse(__doc__, "intervals", "calibration", "expression").sections
-    import cases
-    import further_cases
-
     if "intervals" in sections:
         intervals(cases.CASES, "shared cases")
         intervals(further_cases.HELD_OUT, "held-out cases")
