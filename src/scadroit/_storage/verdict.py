@@ -35,14 +35,17 @@ class Verdict:
     steps: list[str]
     """What to do next."""
     trust: pd.Series
-    """A few words on each type."""
+    """A few words on each type, the largest first."""
+
+    def lines(self) -> list[str]:
+        """Give the verdict as text."""
+        return [*map(": ".join, self.findings.items()), f"Next: {' '.join(self.steps)}"]
 
 
 def log_verdict(result: Result) -> None:
     """Log the verdict, and spend nothing on it if nobody listens."""
     if logger.isEnabledFor(logging.INFO):
-        verdict = judge(result)
-        logger.info("\n".join([*map(": ".join, verdict.findings.items()), "Next: " + " ".join(verdict.steps)]))
+        logger.info("\n".join(judge(result).lines()))
 
 
 def judge(result: Result) -> Verdict:
@@ -56,17 +59,19 @@ def judge(result: Result) -> Verdict:
     doubts = doubts[doubts != ""]
     sums, too_shallow = _lookalike_groups(result, shares.index[~rare])
 
-    trust = pd.Series("trusted", shares.index, dtype=object)
+    trust = pd.Series(np.where(support.isna(), "unchecked", "trusted"), shares.index, dtype=object)
     trust[[name for group in sums for name in group]] = "only in a sum"
     trust[doubts.index], trust[rare] = "not trusted: " + doubts, "absent or rare"
+    named = labels[shares.index] + " (" + shares.map(_percent).astype(object) + ")"
     groups = [f"{' + '.join(labels[group])} ({_percent(shares[group].sum())})" for group in sums]
     suitability, opening = _suitability(shares, support, rest)
     odd = _odd_rows(result, unexplained)
     findings = {
         "Reference": opening,
-        "Trust": _series(f"{labels[name]} ({_percent(shares[name])})" for name in trust.index[trust == "trusted"]),
+        "Trust": _series(named[trust == "trusted"]),
         "Trust only the sum": _series(groups),
         "Do not trust": _series(f"{labels[name]} ({_percent(shares[name])}; {why})" for name, why in doubts.items()),
+        "No markers to check by": _series(named[trust == "unchecked"]) * (suitability != "unchecked"),
         "Absent or rare": _series(_with_cautions(result, shares.index[rare])),
         "Depth": "A typical row has too few counts to tell most types apart, so single rows are rough." * too_shallow,
         "Unexplained": _unexplained(result, rest) if unexplained.notna().any() else "",

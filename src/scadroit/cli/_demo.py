@@ -28,7 +28,7 @@ def run_demo(out: Path) -> None:
             f"{mixtures.n_obs:>5,} simulated {rows + ':':<14}mean absolute error {scores['mae']:.3f}, "
             f"RMSE {scores['rmse']:.3f}, Pearson r {scores['pearson']:.3f}"
         )
-        writers[out / f"{name}_proportions.csv"] = partial(write_csv, mixtures.obsm["proportions"])
+        writers[out / f"{name}_proportions.csv"] = partial(write_csv, mixtures.obsm["proportions"].round(8))
 
     figures = {
         "pie_map.png": as_png(pl.spatial_pie, slide, size=1.4, title="Simulated pancreas slide"),

@@ -13,21 +13,21 @@ import click
 from scadroit._messages import ScadroitWarning, for_command_line, message_of
 
 
-def _flags(context: click.Context) -> dict[str, str]:
-    """Give the flags of all commands, as a message of one may point to an option of another."""
-    group = context.find_root().command
+def in_flags(message: str) -> str:
+    """Word a message with the flags of all commands, as a message of one may point to an option of another."""
+    group = click.get_current_context().find_root().command
     commands = group.commands.values() if isinstance(group, click.Group) else [group]
     options = [option for command in commands for option in command.params if isinstance(option, click.Option)]
-    return {str(option.name): option.opts[0] for option in options}
+    return for_command_line(message, {str(option.name): option.opts[0] for option in options})
 
 
 @contextmanager
 def plain_errors() -> Iterator[list[str]]:
     """Print warnings as they come and collect them, and end any failure with one message."""
-    flags, said = _flags(click.get_current_context()), []
+    said: list[str] = []
 
     def show(warning: Warning, *_: Any) -> None:
-        if (text := for_command_line(message_of(warning), flags)) not in said:
+        if (text := in_flags(message_of(warning))) not in said:
             said.append(text)
             click.echo(f"Warning: {text}", err=True)
 
@@ -42,9 +42,9 @@ def plain_errors() -> Iterator[list[str]]:
             raise click.ClickException("Out of memory. Try fewer --threads, or a machine with more.") from None
         except OSError as error:
             cause = f"{error.strerror}: {error.filename}" if error.strerror and error.filename else message_of(error)
-            raise click.ClickException(for_command_line(cause, flags)) from None
+            raise click.ClickException(in_flags(cause)) from None
         except (ValueError, ImportError) as error:
-            raise click.ClickException(for_command_line(message_of(error), flags)) from None
+            raise click.ClickException(in_flags(message_of(error))) from None
         except (click.ClickException, click.Abort):
             raise
         except Exception as error:

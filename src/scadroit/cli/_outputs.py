@@ -58,12 +58,16 @@ def write_h5ad(adata: ad.AnnData, path: Path) -> None:
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
-    """Write a table whose labels a spreadsheet will not run as formulas."""
+    """Write a table whose text a spreadsheet will not run as formulas. Rows without a heading are samples."""
+    heading = table.index.name or "sample"
     rows, columns = ([_as_cell(str(name)) for name in names.tolist()] for names in (table.index, table.columns))
+    table, texts = table.set_axis(rows).set_axis(columns, axis=1), [*rows, *columns]
+    for name in table.select_dtypes(exclude=["number", "bool"]):
+        table[name] = table[name].astype("category").map(lambda text: _as_cell(str(text)), na_action="ignore")
+        texts += table[name].dropna().unique().tolist()
     # Excel takes a file for UTF-8 only after a byte-order mark, which other readers can do without.
-    encoding = "utf-8" if "".join([*rows, *columns]).isascii() else "utf-8-sig"
-    table = table.round(8).set_axis(rows).set_axis(columns, axis=1)
-    table.to_csv(path, index_label="sample", encoding=encoding, lineterminator="\n")
+    encoding = "utf-8" if "".join(texts).isascii() else "utf-8-sig"
+    table.to_csv(path, index_label=heading, encoding=encoding, lineterminator="\n")
 
 
 def _as_cell(label: str) -> str:

@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-from base64 import b64encode
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property
 from importlib import resources
-from typing import Any
 
 import jinja2
 import numpy as np
@@ -16,107 +12,43 @@ import pandas as pd
 import scadroit
 from scadroit import pl
 from scadroit._inputs.alignment import describe
-from scadroit._messages import message_of, warn
-from scadroit._spatial.slides import slide_column
-from scadroit._storage.results import INTERVAL_TABLES, Result
-from scadroit.cli._figures import as_png
+from scadroit.cli._sections import MAX_ROWS, Run, Section, figure, percentages
 
-_MAX_ROWS = 200
 _MAX_PANELS = 24
 _N_WORST = 10
 
 
-@dataclass(frozen=True)
-class Run:
-    """A finished fit, the settings that its record lacks, and the warnings so far."""
-
-    result: Result
-    settings: dict[str, Any]
-    warnings: list[str]
-
-    @cached_property
-    def proportions(self) -> pd.DataFrame:
-        """The estimates, under the user's own labels."""
-        return self.result.proportions.rename(columns=self.result.labels)
-
-    @cached_property
-    def bounds(self) -> list[pd.DataFrame]:
-        """The lower and the upper ends of the intervals, or nothing."""
-        result = self.result
-        names = INTERVAL_TABLES if "intervals" in result.record else ()
-        return [result.target.adata.obsm[f"{result.key}_{name}"].rename(columns=result.labels) for name in names]
-
-    @cached_property
-    def fit(self) -> pd.DataFrame:
-        """Each row's goodness of fit and unexplained share."""
-        obs = self.result.target.adata.obs
-        return pd.DataFrame({name: obs[f"{self.result.key}_{name}"] for name in ("fit", "unexplained")})
-
-
-@dataclass(frozen=True)
-class Section:
-    """Text is escaped on rendering. Tables are shown with their index, and their cells as they are."""
-
-    title: str
-    paragraphs: list[str] = field(default_factory=list)
-    figures: dict[str, str] = field(default_factory=dict)
-    """A PNG in base 64 for each caption, as `figure` gives."""
-    tables: list[pd.DataFrame] = field(default_factory=list)
-
-
-def figure(run: Run, caption: str, plot: Callable[..., Any], **options: Any) -> dict[str, str]:
-    """Draw the result. A figure that cannot be drawn costs a warning, and not the proportions."""
-    target = run.result.target
-    try:
-        png = as_png(plot, target.container, key=run.result.key, mod=target.mod, **options)
-    except ValueError as error:
-        warn(f"The report has no figure '{caption}'. " + message_of(error))
-        return {}
-    return {caption: b64encode(png).decode()}
-
-
-def percentages(table: pd.DataFrame) -> pd.DataFrame:
-    """Write shares for reading."""
-    return table.map(lambda share: "" if np.isnan(share) else f"{share:.1%}")
+def _maps(run: Run) -> Section | None:
+    if (slides := run.slides) is None:
+        return None
+    result = run.result
+    n_slides = result.target.obs_column(slides["library_key"], "library_key").nunique() if slides else 1
+    largest = result.proportions.mean().nlargest(max(_MAX_PANELS // n_slides - 1, 1)).index.tolist()
+    figures = figure(run, "Cell types of each spot", pl.spatial_pie, panel_size=None if slides else (7, 6), **slides)
+    if figures:
+        caption = "Share of each type" if len(largest) == result.proportions.shape[1] else "The most common types"
+        color = [*largest, f"{result.key}_unexplained"]
+        figures |= figure(run, f"{caption}, and the unexplained share", pl.spatial_scatter, color=color, **slides)
+    return Section("Maps", figures=figures) if figures else None
 
 
 def _composition(run: Run) -> Section:
-    result, table = run.result, run.proportions
-    fitted = table.dropna()
-    kind = "RNA" if result.record["params"]["fractions"] == "rna" else "cells"
-    text = [f"Shares of {kind} in {len(fitted):,} samples or spots, relative to the {table.shape[1]} reference types."]
+    table, fitted = run.proportions, run.proportions.dropna()
+    kind = "RNA" if run.result.record["params"]["fractions"] == "rna" else "cells"
+    rows = "samples" if run.slides is None else "spots"
+    text = [f"Shares of {kind} in {len(fitted):,} {rows}, relative to the {table.shape[1]} reference types."]
     if len(fitted) < len(table):
         text.append(
             f"{len(table) - len(fitted):,} more have no estimate: they were left out, or have no usable counts."
         )
-    if run.bounds and not _is_spatial(run):
-        text.append("A line at the top of a segment is its interval, measured from the segment's base.")
-    summary = fitted.agg(["mean", "min", "median", "max"]).T.sort_values("mean", ascending=False)
-    bars = {} if _is_spatial(run) else figure(run, "Cell types of the samples", pl.composition)
-    return Section("Composition", text, bars, [percentages(summary.rename_axis("cell type"))])
-
-
-def _is_spatial(run: Run) -> bool:
-    return "spatial" in run.result.target.adata.obsm
-
-
-def _maps(run: Run) -> Section | None:
-    if not _is_spatial(run):
-        return None
-    result = run.result
-    column = result.record["params"].get("library_key") or slide_column(result.target)
-    n_slides = 1 if column is None else result.target.obs_column(column, "library_key").nunique()
-    slides = {"library_key": column if n_slides > 1 else None}
-    largest = result.proportions.mean().nlargest(max(_MAX_PANELS // n_slides, 1)).index.tolist()
-    figures = figure(run, "Cell types of each spot", pl.spatial_pie, **slides)
-    if figures:
-        caption = "Share of each type" if len(largest) == result.proportions.shape[1] else "The most common types"
-        figures |= figure(run, caption, pl.spatial_scatter, color=largest, **slides)
-    return Section("Maps", figures=figures) if figures else None
+    trust = run.verdict.trust.rename(run.result.labels).rename_axis("cell type")
+    summary = percentages(fitted.agg(["mean", "min", "median", "max"]).T.reindex(trust.index)).assign(verdict=trust)
+    bars = figure(run, "Cell types of the samples", pl.composition) if run.slides is None else {}
+    return Section("Composition", text, bars, [summary])
 
 
 def _samples(run: Run) -> Section | None:
-    if len(run.proportions) > _MAX_ROWS or _is_spatial(run):
+    if len(run.proportions) > MAX_ROWS or run.slides is not None:
         return None
     table, text = percentages(run.proportions), []
     if run.bounds:
@@ -163,9 +95,9 @@ def _lookalikes(run: Run) -> Section:
         "These genes at this depth can hardly tell these pairs apart. Trust the sum of each, not its split.",
         "The error of the split is the standard error of one type's part, in a row that holds the two in equal parts.",
     ]
-    if len(pairs) > _MAX_ROWS:
-        text.append(f"Here are the closest {_MAX_ROWS} of {len(pairs):,} pairs. Try coarser labels or larger bins.")
-        pairs = pairs.iloc[:_MAX_ROWS]
+    if len(pairs) > MAX_ROWS:
+        text.append(f"Here are the closest {MAX_ROWS} of {len(pairs):,} pairs. Try coarser labels or larger bins.")
+        pairs = pairs.iloc[:MAX_ROWS]
     first, second = pairs["first"], pairs["second"]
     table = pd.DataFrame(
         {"mean sum": means[first].to_numpy() + means[second].to_numpy(), "error of the split": pairs["split_error"]}
@@ -198,11 +130,14 @@ SECTIONS: list[Callable[[Run], Section | None]] = [
 ]
 
 
-def render(run: Run) -> str:
-    """Give the page."""
+def render(run: Run, answers: list[Section], files: dict[str, str]) -> str:
+    """Give the page. The `answers` to further questions follow the composition, and `files` says what each holds."""
     sections = [section for build in SECTIONS if (section := build(run))]
+    after = [section.title for section in sections].index("Composition") + 1
+    sections[after:after] = answers
+    sections.append(Section("Files", tables=[pd.Series(files, name="content").rename_axis("file").to_frame()]))
     source = (resources.files("scadroit.cli") / "report.html.j2").read_text(encoding="utf-8")
     template = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined).from_string(
         source
     )
-    return template.render(name=run.settings["mixtures"], sections=sections, warnings=run.warnings)
+    return template.render(name=run.settings["mixtures"], verdict=run.verdict, sections=sections, warnings=run.warnings)

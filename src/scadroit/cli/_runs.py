@@ -15,13 +15,20 @@ from scadroit._messages import listing
 from scadroit._storage.formats import without_none
 from scadroit._storage.references import DEFAULT_KEY as REFERENCE_KEY
 from scadroit._storage.references import has_own_reference
-from scadroit._storage.results import DEFAULT_KEY, INTERVAL_TABLES, read_result
+from scadroit._storage.results import DEFAULT_KEY, read_result
 from scadroit._storage.stores import is_store, open_store
 from scadroit.cli._inputs import TABLE_OPTIONS, open_mixtures, read_cell_sizes, read_genes
 from scadroit.cli._outputs import Writer, check_outputs, write_all, write_csv, write_h5ad
-from scadroit.cli._report import Run, render
+from scadroit.cli._report import render
+from scadroit.cli._sections import Run
 
-_TABLES = ("proportions", "fit", *(f"proportions_{bound}" for bound in INTERVAL_TABLES))
+_REPORT = "report.html"
+_FILES = {
+    "proportions.csv": "Each type's share of each row",
+    "proportions_lower.csv": "The lower ends of the intervals",
+    "proportions_upper.csv": "Their upper ends",
+    "fit.csv": "Each row's goodness of fit and unexplained share",
+}
 
 
 def build_reference(cells: Path, out: Path, arguments: dict[str, Any]) -> None:
@@ -62,10 +69,9 @@ def deconvolve_file(mixtures: Path, reference: Path, out: Path, arguments: dict[
     """Fit the mixtures, and write the tables and the report."""
     arguments = without_none(arguments)
     with_intervals = not arguments.pop("no_intervals") and arguments.get("method", "likelihood") == "likelihood"
-    tables, report = {name: out / f"{name}.csv" for name in _TABLES}, out / "report.html"
     inputs = {"mixtures": mixtures, "reference": reference}
     inputs |= {name: arguments[name] for name in ("genes", "cell_sizes") if name in arguments}
-    check_outputs([*tables.values(), report], inputs.values())
+    check_outputs([out / name for name in (*_FILES, _REPORT)], inputs.values())
     for name, read in {"genes": read_genes, "cell_sizes": read_cell_sizes}.items():
         if name in arguments:
             arguments[name] = read(arguments[name])
@@ -80,14 +86,15 @@ def deconvolve_file(mixtures: Path, reference: Path, out: Path, arguments: dict[
         settings = {name: path.name for name, path in inputs.items()} | reading | {"mod": target.mod}
         settings |= {name: arguments.get(name) for name in ("mask_obs", "cell_types")}
         run = Run(result, without_none(settings), warnings)
-        page = render(run)
-    contents = [run.proportions, run.fit, *run.bounds]
-    writers: dict[Path, Writer] = {
-        path: partial(write_csv, table) for path, table in zip(tables.values(), contents, strict=False)
-    }
-    write_all(writers | {report: partial(Path.write_text, data=page, encoding="utf-8")})
-    for path in set(tables.values()) - set(writers):  # an earlier run's intervals would pass for these proportions'
-        path.unlink(missing_ok=True)
+        shares = [table.round(8).rename_axis(None) for table in (run.proportions, *run.bounds)]
+        tables = dict(zip(_FILES, shares, strict=False))
+        tables |= {"fit.csv": run.fit.round(8).rename_axis(None)}
+        page = render(run, [], {name: _FILES[name] for name in tables})
+    writers: dict[Path, Writer] = {out / name: partial(write_csv, table) for name, table in tables.items()}
+    write_all(writers | {out / _REPORT: partial(Path.write_text, data=page, encoding="utf-8")})
+    for name in _FILES.keys() - tables:  # an earlier run's intervals would pass for these proportions'
+        (out / name).unlink(missing_ok=True)
     click.echo(describe(result.record["matching"]))
-    click.echo(f"Estimated {run.proportions.notna().all(axis=1).sum():,} of {len(run.proportions):,} rows.")
-    click.echo("Wrote " + "\n      ".join(map(str, [*writers, report])))
+    click.echo(f"Estimated {run.proportions.notna().all(axis=1).sum():,} of {len(run.proportions):,} rows.\n")
+    click.echo("\n".join(run.verdict.lines()))
+    click.echo("\nWrote " + "\n      ".join(map(str, [*writers, out / _REPORT])))

@@ -74,7 +74,7 @@ def add_colorbar(ax: Axes, scale: ScalarMappable, label: str) -> None:
         earlier.remove()
     bar_ax = ax.inset_axes((1 + 0.07 / width, (1 - length) / 2, 0.09 / width, length), label=_COLORBAR)
     bar_ax.grid(visible=False)
-    above = np.ma.filled(scale.norm(np.ma.asarray(scale.get_array())) > 1, False).any()
+    above = np.fmax.reduce(np.asarray(scale.get_array(), float), axis=None, initial=-np.inf) > scale.norm.vmax
     bar = ax.figure.colorbar(scale, cax=bar_ax, ticks=MaxNLocator(4), extend="max" if above else "neither")
     bar.set_label(label, fontsize="small", parse_math=False)
     bar_ax.tick_params(labelsize="x-small", length=2, pad=2)
