@@ -44,7 +44,7 @@ def test_results_save_and_reopen(cells, bulk, tmp_path, kind):
     pd.testing.assert_frame_equal(saved.obsm["proportions"], bulk.obsm["proportions"])
     table = toy.reopened(sa.get.proportions(saved), tmp_path, kind)
     pd.testing.assert_frame_equal(table.to_df(), bulk.obsm["proportions"])
-    assert list(table.var["color"]) == list(cells.uns["adroit"]["colors"])
+    assert list(table.var["color"]) == ["#1f77b4", "#ff7f0e", "#279e68"]
 
 
 @pytest.mark.parametrize("labels_in", ["modality", "global"])

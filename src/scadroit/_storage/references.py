@@ -6,7 +6,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import anndata as ad
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -17,6 +16,7 @@ from scadroit._inputs.gene_names import identifiers
 from scadroit._messages import MissingError, either, listing, option
 from scadroit._reference.reference import STATISTICS, Reference
 from scadroit._storage.formats import REFERENCE, check_version, header, loaded, stored_keys
+from scadroit._storage.stores import is_store, open_store
 
 type ReferenceLike = Container | str | PathLike[str]
 
@@ -143,14 +143,9 @@ def load_reference(source: ReferenceLike, key: str | None) -> tuple[Reference, s
 
 
 def _read_without_cells(path: Path) -> Container:
-    import h5py
-    import zarr
-
     if not path.exists():
         raise FileNotFoundError(f"The reference {str(path)!r} does not exist. Check the path.")
-    if path.is_dir():
-        return _read_reference_holder(zarr.open_group(path, mode="r"), path)
-    if not h5py.is_hdf5(path):
+    if not is_store(path):
         raise ValueError(
             f"{str(path)!r} is no h5ad, h5mu or zarr store. "
             + either(
@@ -158,17 +153,5 @@ def _read_without_cells(path: Path) -> Container:
                 "Make a reference with 'scadroit reference'.",
             )
         )
-    with h5py.File(path) as file:
-        return _read_reference_holder(file, path)
-
-
-def _read_reference_holder(group: Any, path: Path) -> AnnData:
-    candidates = [group["mod"][name] for name in group["mod"]] if "mod" in group else [group]
-    read = [
-        AnnData(**{slot: ad.io.read_elem(table[slot]) for slot in ("var", "varm", "uns") if slot in table})
-        for table in candidates
-    ]
-    holders = [adata for adata in read if has_own_reference(adata)] or read[:1]
-    if len(holders) > 1:
-        raise ValueError(f"Several modalities of {str(path)!r} hold a reference. Read the file, and pass one of them.")
-    return holders[0]
+    with open_store(path, ("var", "varm", "uns")) as data:
+        return data
