@@ -8,9 +8,9 @@ import pytest
 import toy
 from hypothesis import given
 from hypothesis import strategies as st
-from spaceranger import write_run
 
 import scadroit as sa
+from scadroit._tables import read_cells, read_sheet
 
 GENES = ["INS", "GCG", "HLA-DRA", "nan"]
 VALUES = [[1200, 15, 0, 4], [3400.5, 2.25, 12, 6]]
@@ -240,28 +240,147 @@ def test_what_pandas_writes_comes_back(tmp_path_factory, n_genes, n_samples, sep
     pd.testing.assert_frame_equal(sa.io.read_bulk(path).to_df().T, table, check_dtype=False)
 
 
-@pytest.mark.parametrize("layout", ["old", "new", "hd"])
-def test_space_ranger(tmp_path, layout):
-    spots = toy.mixtures()
-    positions = write_run(tmp_path / "slide7" / "outs", spots, layout)
-    adata = sa.io.read_space_ranger(tmp_path / "slide7")
-    np.testing.assert_array_equal(adata.X.toarray(), spots.X)
-    np.testing.assert_array_equal(adata.obsm["spatial"], positions)
-    assert adata.uns["spatial"]["slide7"]["images"]["lowres"].shape[:2] == (20, 30)
-    assert toy.reopened(adata, tmp_path).obs["in_tissue"].all()
+def islets(n_samples=3):
+    return sa.datasets.pancreas_bulk()[:n_samples].to_df().T.rename_axis("gene")
 
 
-def test_space_ranger_refusals(tmp_path):
-    with pytest.raises(ValueError, match="should hold one filtered_feature_bc_matrix"):
-        sa.io.read_space_ranger(tmp_path)
-    write_run(tmp_path, toy.mixtures(), "hd")
-    with pytest.raises(ValueError, match=r"bin_size=2.*'square_008um'"):
-        sa.io.read_space_ranger(tmp_path, bin_size=2)
+def annotation(n):
+    rng = np.random.default_rng(0)
+    start = rng.integers(1e4, 2e8, n)
+    return {
+        "Gene % GC content": rng.normal(46, 7, n).round(2),
+        "Transcript count": rng.geometric(0.15, n),
+        "von": start,
+        "bis": start + rng.integers(1e3, 1e5, n),
+        "Größe": rng.lognormal(7.7, 0.8, n).round(),
+        "lfc": np.where(rng.random(n) < 0.5, 0, rng.standard_t(2, n)),
+        "p": np.where(rng.random(n) < 0.2, np.nan, rng.random(n)),
+        "coding": (rng.random(n) < 0.3).astype(int),
+        "contig": rng.choice([*map(str, range(1, 23)), "X", "MT"], n),
+    }
 
 
-@toy.needs_shared
-def test_space_ranger_agrees_with_squidpy():
-    squidpy, folder = pytest.importorskip("squidpy"), toy.SHARED / "data" / "spaceranger_small"
-    ours, theirs = sa.io.read_space_ranger(folder), squidpy.read.visium(folder)
-    np.testing.assert_array_equal(ours.obsm["spatial"], theirs.obsm["spatial"])
-    assert ours.obs_names.equals(theirs.obs_names)
+@pytest.mark.parametrize("n_samples", [1, 3])
+def test_numbers_that_are_no_expression_go_to_var_whatever_they_are_called(read, n_samples):
+    table = islets(n_samples)
+    extra = annotation(len(table))
+    with pytest.warns(UserWarning, match="do not look like expression.*'Gene % GC content'"):
+        adata = read(table.assign(**extra).to_csv())
+    pd.testing.assert_frame_equal(adata.to_df().T, table, check_dtype=False, check_names=False)
+    assert list(adata.var) == list(extra)
+
+
+def test_a_sum_of_the_samples_is_none_and_the_user_has_the_last_word(read):
+    text = islets().assign(Summe=lambda table: table.sum(axis=1)).to_csv()
+    with pytest.warns(UserWarning, match="'Summe'.*samples="):
+        assert read(text).n_obs == 3
+    assert list(read(text, samples=["sample02", "Summe"]).obs_names) == ["sample02", "Summe"]
+    with pytest.raises(ValueError, match=r"no numbers under 'sample2'. Choose from 'sample02'"):
+        read(text, samples=["sample2"])
+
+
+@pytest.mark.parametrize("scale", [lambda table: table, np.log1p], ids=["linear", "log"])
+def test_odd_samples_are_samples(read, scale):
+    table, rng = islets(), np.random.default_rng(0)
+    first = table.iloc[:, 0].to_numpy()
+    table = table.assign(foreign=rng.permutation(first), failed=rng.poisson(first / 500), empty=0, deep=first * 1e3)
+    assert list(read(scale(table).to_csv()).obs_names) == list(table)
+
+
+@pytest.mark.parametrize(
+    ("name", "headers", "layers"),
+    [
+        (
+            "S1.genes.results",
+            "length effective_length TPM expected_count FPKM posterior_mean_count "
+            "posterior_standard_deviation_of_count "
+            "pme_TPM pme_FPKM TPM_ci_lower_bound TPM_ci_upper_bound TPM_coefficient_of_quartile_variation",
+            {"tpm", "fpkm"},
+        ),
+        ("S1/genes.fpkm_tracking", "length FPKM_conf_lo FPKM_conf_hi FPKM", set()),
+        ("cuffdiff.txt", "S1_conf_lo S1_conf_hi length S1_FPKM", set()),
+        ("provider.xls", "gene_length FPKM.S1 TPM.S1 count.S1", {"tpm", "fpkm"}),
+    ],
+)
+def test_many_measures_of_one_sample_are_one_sample(read, name, headers, layers):
+    table = pd.DataFrame(2.5, pd.Index(GENES, name="gene_id"), headers.split())
+    table.iloc[:, 3] = VALUES[0]
+    adata = read(table.to_csv(sep="\t"), name)
+    check(adata, ["S1"])
+    assert set(adata.layers) - {None} == layers
+
+
+def test_samples_in_two_units_are_not_doubled_and_in_one_keep_their_names(read):
+    adata = read(
+        "gene,S1_fpkm,S2_fpkm,S1_count,S2_count\n" + "".join(r.replace(",", ",7,8,", 1) + "\n" for r in ROWS.split())
+    )
+    check(adata)
+    assert adata.layers["fpkm"][:, 0].tolist() == [7, 8]
+    for names in (["S1_count", "S2_count"], ["TPM", "TPM.1"], ["S1_count", "S2_tpm"]):
+        check(read(f"gene,{','.join(names)}\n{ROWS}"), names)
+
+
+def test_text_named_xls_with_annotation_after_the_samples(read):
+    rows = zip(ROWS.split(), ["11", "2", "6", "MT"], strict=True)
+    text = "gene_id,S1,S2,gene_name,gene_chr,gene_start,gene_end,gene_strand,gene_length,gene_description\n"
+    text += "".join(f"{row},x,{chromosome},5,90,+,86,a 'b' [Source:HGNC;Acc:1]\n" for row, chromosome in rows)
+    for sep in ",\t":
+        check(adata := read(text.replace(",", sep), "gene_count.xls"))
+        assert adata.var["gene_chr"].tolist() == ["11", "2", "6", "MT"]
+    with pytest.raises(ValueError, match=r"Save it as .* xlsx"):
+        read(bytes.fromhex("d0cf11e0a1b11ae1") * 50, "old.xls")
+
+
+def test_a_geo_series_matrix_gives_its_sample_lines_as_obs(read, tmp_path):
+    text = '!Series_title\t"Islets, 2"\n' + '!Series_summary\t"More"\n' * 300 + '\n!Sample_title\t"one"\t"two"\n'
+    text += '!Sample_geo_accession\t"S1"\t"S2"\n!Sample_platform_id\t"GPL1"\t"GPL1"\n'
+    text += '!Sample_characteristics_ch1\t"age: 50"\t"sex: M"\n!Sample_characteristics_ch1\t"sex: F"\t"age: 61"\n'
+    text += (
+        '!series_matrix_table_begin\n"ID_REF"\t"S1"\t"S2"\n' + ROWS.replace(",", "\t") + "!series_matrix_table_end\n"
+    )
+    with warnings.catch_warnings(action="error"):
+        check(adata := read(text, "GSE1_series_matrix.txt.gz"))
+    obs = toy.reopened(adata, tmp_path).obs[["title", "age", "sex"]]
+    assert obs.to_numpy().tolist() == [["one", 50, "F"], ["two", 61, "M"]]
+
+
+@pytest.mark.parametrize("space", " \u00a0\u202f\u2009")
+@pytest.mark.parametrize("thousands", [None, " "])
+def test_any_space_may_stand_between_thousands(read, space, thousands):
+    text = SAME_TABLE["write.csv2"].replace("1200", f"1{space}200").replace("3400", f"3{space}400")
+    check(read(text, thousands=thousands))
+
+
+def test_points_that_may_separate_thousands_are_not_guessed(read):
+    text = "gene\tS1\n" + "".join(f"G{j}\t{j + 1}.200\nH{j}\t{j}\n" for j in range(8))
+    with pytest.raises(ValueError, match="decimals or thousands"):
+        read(text)
+    assert read(text, thousands=".").X.max() == 8200
+
+
+SHEET = "sample,group,beta\n007,NA,0.25\n8,none,\nS3,T2D,0.5\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        SHEET,
+        SHEET.replace(",", ";").replace(".", ","),
+        SHEET.replace("0.25", "25%").replace("0.5", "50 %"),
+        SHEET.replace("sample,", "").replace(",\n", ",NA\n"),
+        SHEET.replace("sample", "mouse").replace(",", " \t"),
+        "Donors, 2024\n\n" + SHEET + ",,\nTotal,,0.75\n",
+        "group,beta,Sample ID\nNA,0.25,007\nnone,,8\nT2D,0.5,S3\n",
+        ",sample,group,beta\n0,007,NA,0.25\n1,8,none,\n2,S3,T2D,0.5\n",
+    ],
+    ids=range(8),
+)
+def test_every_form_gives_the_same_sheet(tmp_path, text):
+    (tmp_path / "sheet.csv").write_text(text)
+    expected = {"group": {"007": "-", "8": "none", "S3": "T2D"}, "beta": {"007": 0.25, "8": "-", "S3": 0.5}}
+    assert read_sheet(tmp_path / "sheet.csv").astype(object).fillna("-").to_dict() == expected
+
+
+def test_lists_are_read_as_they_stand(tmp_path):
+    (tmp_path / "genes.txt").write_text("INS\n\n 007 \nNA\n")
+    assert read_cells(tmp_path / "genes.txt")[0].to_dict() == {1: "INS", 3: "007", 4: "NA"}

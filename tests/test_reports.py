@@ -42,7 +42,7 @@ def peak_bytes(work):
         tracemalloc.stop()
 
 
-def test_report_01_versioned_ensembl_ids(cells, bulk):
+def test_versioned_ensembl_ids(cells, bulk):
     expected = fit(bulk.copy(), cells)
     ours = named(bulk, [*(f"{name}.14" for name in IDS[:-1]), "AC107638.2"])
     result = fit(ours, reference(named(toy.cells(), [*IDS[:-1], "AC107638.1"])))
@@ -50,7 +50,7 @@ def test_report_01_versioned_ensembl_ids(cells, bulk):
     np.testing.assert_allclose(result, expected, atol=0.01)
 
 
-def test_report_02_ids_against_symbols(cells, bulk):
+def test_ids_against_symbols(cells, bulk):
     by_id = reference(named(toy.cells(), IDS))
     with pytest.raises(ValueError, match=r"0 of the mixtures' 300 \('G0'.*'ENSG00000000000'"):
         fit(bulk, by_id)
@@ -61,7 +61,7 @@ def test_report_02_ids_against_symbols(cells, bulk):
     assert bulk.uns["proportions"]["matching"]["mixture_names"] == "gene_ids"
 
 
-def test_report_03_letter_case(cells, bulk):
+def test_letter_case(cells, bulk):
     mouse = named(bulk, bulk.var_names.str.lower())
     with pytest.warns(UserWarning, match="letter case.*species"):
         fit(mouse, cells)
@@ -71,7 +71,7 @@ def test_report_03_letter_case(cells, bulk):
 
 @pytest.mark.filterwarnings("ignore:Variable names")
 @pytest.mark.parametrize("side", ["mixtures", "cells"])
-def test_report_04_repeated_symbol(cells, bulk, side):
+def test_repeated_symbol(cells, bulk, side):
     def split_first_gene(adata):
         values = adata.to_df().to_numpy()
         half = values[:, :1] // 2
@@ -84,14 +84,14 @@ def test_report_04_repeated_symbol(cells, bulk, side):
         np.testing.assert_allclose(fit(*pair, method="nnls", genes=bulk.var_names[:60]), expected, atol=1e-5)
 
 
-def test_report_05_names_and_expression_are_counted_apart(cells, bulk):
+def test_names_and_expression_are_counted_apart(cells, bulk):
     bulk.X[:, 60:] = 0
     fit(bulk, cells)
     matching = bulk.uns["proportions"]["matching"]
     assert (matching["n_shared"], matching["n_expressed"]) == (300, 60)
 
 
-def test_report_06_few_genes_or_lost_markers(cells, bulk):
+def test_few_genes_or_lost_markers(cells, bulk):
     with pytest.raises(ValueError, match="Too few shared genes: 5"):
         fit(bulk[:, :5].copy(), cells)
     means = toy.profiles()
@@ -101,7 +101,7 @@ def test_report_06_few_genes_or_lost_markers(cells, bulk):
 
 
 @pytest.mark.parametrize("backed", [False, True])
-def test_report_07_atlas_stays_sparse(tmp_path, backed):
+def test_atlas_stays_sparse(tmp_path, backed):
     n_cells, n_genes, per_cell = 50_000, 20_000, 100
     columns = np.random.default_rng(0).integers(0, 200, (n_cells, per_cell), np.int32) + np.arange(0, n_genes, 200)
     counts = sparse.csr_matrix((np.ones(columns.size, np.float32), columns.ravel(), np.arange(n_cells + 1) * per_cell))
@@ -114,7 +114,7 @@ def test_report_07_atlas_stays_sparse(tmp_path, backed):
     np.testing.assert_allclose(atlas.varm["adroit_mean"].sum(), per_cell, rtol=1e-4)
 
 
-def test_report_08_memory_follows_the_block_size(cells, monkeypatch, tmp_path):
+def test_memory_follows_the_block_size(cells, monkeypatch, tmp_path):
     bins = sparse.csr_matrix(toy.mixtures(shares=2000, n_cells=0.025).X)
     ad.AnnData(sparse.vstack([bins] * 50), var=cells.var[[]]).write_h5ad(tmp_path / "bins.h5ad")
     fit(ad.AnnData(bins, var=cells.var[[]]), cells)  # compiled before memory is traced
@@ -127,7 +127,7 @@ def test_report_08_memory_follows_the_block_size(cells, monkeypatch, tmp_path):
     np.testing.assert_allclose(*results, atol=1e-5)
 
 
-def test_report_09_log_and_scaled_values(cells, bulk):
+def test_log_and_scaled_values(cells, bulk):
     bulk.layers["counts"], bulk.X = bulk.X, np.log1p(bulk.X)
     with pytest.raises(ValueError, match=r"log-transformed.*deconvolve\(data, \.\.\., layer='counts'\)"):
         fit(bulk, cells)
@@ -138,7 +138,7 @@ def test_report_09_log_and_scaled_values(cells, bulk):
     assert toy.error(bulk) < 0.03
 
 
-def test_report_10_counts_cpm_and_tpm(cells, bulk):
+def test_counts_cpm_and_tpm(cells, bulk):
     lengths = np.random.default_rng(0).lognormal(0, 0.2, toy.N_GENES)
     for values in (bulk.X, bulk.X / lengths):
         bulk.layers["scaled"] = before = values / values.sum(axis=1, keepdims=True) * 1e6
@@ -150,12 +150,12 @@ def test_report_10_counts_cpm_and_tpm(cells, bulk):
         fit(bulk, reference(cells, layer="cpm"))
 
 
-def test_report_11_transposed(cells, bulk):
+def test_transposed(cells, bulk):
     with pytest.raises(ValueError, match=r"transposed.*data\.T"):
         fit(bulk.T, cells)
 
 
-def test_report_12_no_spot_is_lost(cells):
+def test_no_spot_is_lost(cells):
     spots = toy.mixtures(shares=3)
     spots.X = np.zeros_like(spots.X)
     spots.X[1, :5], spots.X[2, :100] = 1, 50
@@ -164,7 +164,7 @@ def test_report_12_no_spot_is_lost(cells):
     assert spots.uns["proportions"]["n_without_estimate"] == 1
 
 
-def test_report_13_rows_keep_their_barcodes(cells, bulk):
+def test_rows_keep_their_barcodes(cells, bulk):
     bulk = bulk[np.random.default_rng(0).permutation(bulk.n_obs)].copy()
     bulk.X[5] = 0
     with pytest.warns(UserWarning, match="NaN"):
@@ -174,7 +174,7 @@ def test_report_13_rows_keep_their_barcodes(cells, bulk):
     assert (result - bulk.obsm["truth"]).abs().max(axis=None) < 0.03
 
 
-def test_report_14_counts_only_in_unused_genes(cells, bulk):
+def test_counts_only_in_unused_genes(cells, bulk):
     bulk.X[0, :60] = 0
     bulk.obsm["spatial"] = np.column_stack(np.divmod(np.arange(12), 4))
     with pytest.warns(UserWarning, match="1 of 12 rows have no counts in the genes used"):
@@ -182,7 +182,7 @@ def test_report_14_counts_only_in_unused_genes(cells, bulk):
     assert sa.pl.spatial_pie(bulk, show=False).collections
 
 
-def test_report_15_an_empty_sample_changes_no_other(cells):
+def test_an_empty_sample_changes_no_other(cells):
     five = toy.mixtures(shares=5)
     five.X[4] = 0
     with pytest.warns(UserWarning, match="1 of 5 rows"):
@@ -192,7 +192,7 @@ def test_report_15_an_empty_sample_changes_no_other(cells):
 
 
 @pytest.mark.parametrize("sample_key", ["donor", None])
-def test_report_16_one_donor(bulk, caplog, sample_key):
+def test_one_donor(bulk, caplog, sample_key):
     with caplog.at_level(logging.INFO, "scadroit"):
         cells = reference(toy.cells(n_donors=1), sample_key=sample_key)
     assert "variation between donors is unknown" in caplog.text
@@ -202,7 +202,7 @@ def test_report_16_one_donor(bulk, caplog, sample_key):
         fit(bulk, cells, method="bisque")
 
 
-def test_report_17_a_type_of_one_donor(bulk):
+def test_a_type_of_one_donor(bulk):
     cells = toy.cells()
     cells = reference(cells[(cells.obs["cell_type"] != "C") | (cells.obs["donor"] == "d1")].copy())
     own = cells[cells.obs["cell_type"] == "C"].to_df().mean()
@@ -211,7 +211,7 @@ def test_report_17_a_type_of_one_donor(bulk):
     assert toy.error(bulk) < 0.04
 
 
-def test_report_18_tiny_types_and_unused_categories():
+def test_tiny_types_and_unused_categories():
     means = toy.profiles(list("ABCDEF"))
     cells = toy.cells(means)
     kept = cells.obs.groupby("cell_type").cumcount() < np.repeat([90, 90, 1, 2, 10, 0], 90)
@@ -224,7 +224,7 @@ def test_report_18_tiny_types_and_unused_categories():
     assert list(fit(toy.mixtures(means.iloc[:2]), cells, cell_types=["A", "B"])) == ["A", "B"]
 
 
-def test_report_19_one_sample(cells, caplog):
+def test_one_sample(cells, caplog):
     one = toy.mixtures(shares=[[0.2, 0.3, 0.5]])
     with caplog.at_level(logging.INFO, "scadroit"):
         assert fit(one, cells).shape == (1, 3)
@@ -232,7 +232,7 @@ def test_report_19_one_sample(cells, caplog):
     assert toy.error(one) < 0.03
 
 
-def test_report_21_cells_or_rna():
+def test_cells_or_rna():
     means = toy.profiles(["large", "small"], sizes=[4, 1])
     cells, mixed = reference(toy.cells(means)), toy.mixtures(means, [[0.5, 0.5]])
     for fractions, expected in {"cells": [0.5, 0.5], "rna": [0.8, 0.2]}.items():
@@ -240,7 +240,7 @@ def test_report_21_cells_or_rna():
         assert mixed.uns["proportions"]["params"]["fractions"] == fractions
 
 
-def test_report_22_rows_sum_to_one_at_any_depth(cells, bulk):
+def test_rows_sum_to_one_at_any_depth(cells, bulk):
     deep = bulk.copy()
     deep.X = deep.X * 10
     results = fit(bulk, cells), fit(deep, cells)
@@ -252,7 +252,7 @@ def test_report_22_rows_sum_to_one_at_any_depth(cells, bulk):
 
 @pytest.mark.parametrize("kind", ["h5ad", "zarr"])
 @pytest.mark.parametrize("labels", [["NK/T", "CD4+ T", "γδ T", "", None, "A/B", "A_B"], [1, 2, np.nan, 10]], ids=str)
-def test_report_31_awkward_labels_save(tmp_path, labels, kind):
+def test_awkward_labels_save(tmp_path, labels, kind):
     means = toy.profiles([f"t{k}" for k in range(len(labels))])
     cells, mixed = toy.cells(means, n_per_type=20), toy.mixtures(means)
     cells.obs["cell_type"] = pd.Series(np.repeat(np.array(labels, object), 20), cells.obs_names).infer_objects()
