@@ -37,8 +37,11 @@ def main():
         sa.pl.spatial_pie(slide, size=1.6, panel_size=(5.6, 4.3), title="Simulated pancreas slide", show=False),
         140,
     )
-    save("scatter_map", sa.pl.spatial_scatter(slide, ["beta", "alpha", "ductal"], size=1.6, show=False), 90)
+    save("scatter_map", sa.pl.spatial_scatter(slide, ["beta", "INS", "region"], size=1.6, show=False), 90)
     save("composition", sa.pl.composition(bulk, groupby="condition", sort_by="hba1c", show=False))
+    sa.tl.intervals(bulk)
+    types = ["beta", "alpha", "delta", "ductal"]
+    save("intervals", sa.pl.composition(bulk, groupby="condition", sort_by="hba1c", cell_types=types, show=False))
     save("reference", sa.pl.reference(cells, n_genes=3, show=False))
     save("vs_truth", sa.pl.vs_truth(bulk, key=methods, show=False))
     save("association", sa.pl.association(bulk, "~ hba1c + age", cell_types=["beta", "alpha", "delta"], show=False))
