@@ -12,6 +12,7 @@ ROW_SURVEY = np.dtype(
         ("negative", np.int32),
         ("fractional", np.int32),
         ("unordered", np.int32),  # entries out of column order, which may hide a repeated column
+        ("roots", np.float32),  # sum of the square roots; NaN if a value is negative
         # The rest is filled only for rows that may be no plain counts: those with fractions, or without a 1.
         ("smallest", np.float32),
         ("second", np.float32),  # the next larger value; infinite if all are the same
@@ -35,18 +36,20 @@ def _survey(block: Block, records: np.ndarray) -> None:
     for i in range(len(records)):
         values, columns = block.data[block.starts[i] : block.ends[i]], block.indices[block.starts[i] : block.ends[i]]
         total, positive, negative, fractional, ones, unordered = 0.0, 0, 0, 0, 0, 0
+        roots = np.float32(0)
         for p in range(len(values)):
             total += values[p]
             positive += values[p] > 0
             negative += values[p] < 0
             fractional += values[p] != np.floor(values[p])
             ones += values[p] == 1
+            roots += np.sqrt(values[p])
         following = columns[1:]
         for p in range(len(following)):
             unordered += following[p] <= columns[p]
         record = records[i]
         record["total"], record["positive"], record["negative"] = total, positive, negative
-        record["fractional"], record["unordered"] = fractional, unordered
+        record["fractional"], record["unordered"], record["roots"] = fractional, unordered, roots
         if fractional or (positive and not ones):
             smallest, largest, squares, cubes = np.inf, 0.0, 0.0, 0.0
             for p in range(len(values)):

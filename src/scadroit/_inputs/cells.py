@@ -13,7 +13,7 @@ from scadroit._inputs.labels import encode
 from scadroit._messages import listing, logger, option, warn
 
 MAX_TYPES = 500
-MAX_DONORS = 10_000
+_SOURCES = {"sample_key": (10_000, "donor", "donors"), "batch_key": (1000, "batch", "batches")}
 
 
 @dataclass(frozen=True)
@@ -54,18 +54,24 @@ def label_cells(
 
     donors, donor_names = np.zeros(len(index), np.intp), np.array(["all"], dtype=object)
     if sample_key is not None:
-        donor_codes, donor_categories = encode(target.obs_column(sample_key, "sample_key"))
-        present, donors = np.unique(donor_codes[index], return_inverse=True)
-        if len(present) > MAX_DONORS:
-            raise ValueError(
-                option("sample_key", sample_key)
-                + f" has {len(present):,} different values, and the limit is {MAX_DONORS:,} donors. Choose a "
-                "column that names donors or samples, not cells."
-            )
-        if present[0] < 0:
-            warn(f"{(donors == 0).sum():,} cells have no value in {sample_key!r}, and count as one further donor.")
-        donor_names = np.append(donor_categories, "(unknown)")[present]
+        donors, donor_names = read_sources(target, index, "sample_key", sample_key)
 
     holder = target.adata if groupby in target.adata.obs.columns else target.container
     colors = category_colors(len(categories), used, holder.uns.get(f"{groupby}_colors"))
     return LabelledCells(index, types, donors, categories[used], donor_names, colors)
+
+
+def read_sources(target: Target, index: np.ndarray, argument: str, column: str) -> tuple[np.ndarray, np.ndarray]:
+    """Give the codes and the names of these cells' donors or batches."""
+    limit, singular, plural = _SOURCES[argument]
+    all_codes, categories = encode(target.obs_column(column, argument))
+    present, codes = np.unique(all_codes[index], return_inverse=True)
+    if len(present) > limit:
+        raise ValueError(
+            option(argument, column)
+            + f" has {len(present):,} different values, and the limit is {limit:,} {plural}. Choose a column that "
+            f"names {plural}, not cells."
+        )
+    if present[0] < 0:
+        warn(f"{(codes == 0).sum():,} cells have no value in {column!r}, and count as one further {singular}.")
+    return codes, np.append(categories, "(unknown)")[present]

@@ -18,9 +18,11 @@ from scadroit._blocks.survey import survey_rows
 from scadroit._inputs.containers import in_memory
 from scadroit._inputs.transforms import is_power_of_ten, transformation
 from scadroit._messages import MissingError, choices, either, option
+from scadroit._reference.molecules import smallest_values
 from scadroit._reference.reference import Unit
 
 _PREVIEW_ROWS = 200
+_EQUAL_TOTALS = 0.6  # spread of the cells' totals, over that of their numbers of genes
 _DEEP = 1e6  # the depth assumed for a normalised row that does not show its own
 
 
@@ -160,11 +162,19 @@ def count_scales(survey: np.ndarray, n_genes: int) -> np.ndarray:
 def reference_unit(survey: np.ndarray, rows_per_type: np.ndarray) -> Unit:
     """Tell counts of single cells, which show RNA per cell, from normalised values and purified bulk profiles."""
     survey = survey[survey["positive"] > 0]
-    totals, depth = survey["total"], np.median(survey["total"])
-    if _is_normalized(survey).mean() > 0.5 or np.allclose(totals, 1e6, rtol=0.02):
+    totals, smallest = survey["total"], smallest_values(survey)
+    # Counts in another unit, such as hundredths, still have the same smallest value in most cells.
+    unit = np.median(smallest)
+    multiples = (np.isclose(smallest, unit, rtol=1e-5) & (survey["uneven"] == 0)).mean() > 0.9
+    if (_is_normalized(survey).mean() > 0.5 and not multiples) or np.allclose(totals, 1e6, rtol=0.02):
         return "normalized"
+    depth = np.median(totals) / (unit if multiples else 1)
     few_deep_rows = np.median(rows_per_type) < 10 and depth > 2e4
-    return "bulk" if rows_per_type.max() == 1 or few_deep_rows or depth > 5e6 else "counts"
+    if rows_per_type.max() == 1 or few_deep_rows or depth > 5e6:
+        return "bulk"
+    # A cell that detects more genes has more counts, unless the totals were made equal and then rounded.
+    spreads = [np.diff(np.log(np.quantile(values, [0.1, 0.9]))) for values in (totals, survey["positive"])]
+    return "normalized" if spreads[0] < _EQUAL_TOTALS * spreads[1] else "counts"
 
 
 def open_source(matrix: Any, n_threads: int) -> Source:

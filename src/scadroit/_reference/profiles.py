@@ -40,9 +40,8 @@ def measured_profiles(reference: Reference, genes: np.ndarray) -> Profiles:
     """Give the mean of the cells' shares, in which a doublet counts no more than any other cell."""
     n_cells, library = sample_sizes(reference)
     mean, variance = (np.take(values, genes, axis=1) for values in (reference.mean, reference.residual_variance))
-    if reference.unit == "normalized":
-        to_counts = library / n_cells / reference.cell_sizes[:, None].astype(np.float32)
-        mean, variance = mean * to_counts, variance * to_counts**2
+    to_counts = library / n_cells / reference.cell_sizes[:, None].astype(np.float32)
+    mean, variance = mean * to_counts, variance * to_counts**2
     weights = 1 / (1 + mean) ** 2
     excess = (weights * (n_cells * variance - (n_cells - 1) * mean)).sum(axis=0)
     information = (weights * (n_cells - 1) * mean**2).sum(axis=0)
@@ -54,10 +53,7 @@ def measured_profiles(reference: Reference, genes: np.ndarray) -> Profiles:
 
 def sample_sizes(reference: Reference) -> tuple[np.ndarray, np.ndarray]:
     """Give each type's number of cells and of molecules, as columns."""
-    molecules = reference.donor_rna.sum(axis=1)
-    if reference.unit == "normalized":  # the scale is arbitrary, but a detected gene stands for about three molecules
-        molecules = 3 * reference.detected.sum(axis=1, dtype=np.float64)
-    return reference.n_cells[:, None].astype(np.float32), molecules[:, None].astype(np.float32)
+    return reference.n_cells[:, None].astype(np.float32), reference.molecules[:, None].astype(np.float32)
 
 
 def without_zeros(reference: Reference, measured: Profiles) -> Profiles:

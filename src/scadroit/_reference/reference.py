@@ -13,6 +13,8 @@ type Unit = Literal["counts", "normalized", "bulk"]
 
 STATISTICS = ("mean", "variance", "residual_variance", "dispersion", "cpm", "detected", "log_mean", "log_variance")
 """The fields that are float32 arrays of types by genes."""
+PER_TYPE = (*STATISTICS, "donor_cells", "donor_rna", "size_variance", "molecules")
+"""The statistics that have a row for each type."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class Statistics:
     """Total counts, types by donors."""
     size_variance: np.ndarray
     """Variance of the cells' total counts in each type."""
+    molecules: np.ndarray
+    """How many molecules were counted in each type, which sets the noise of its profile."""
 
     @property
     def n_cells(self) -> np.ndarray:
@@ -87,7 +91,7 @@ class Reference(Statistics):
     def take_types(self, types: np.ndarray) -> Reference:
         """Keep the types at these positions."""
         n_donors = len(self.donors)
-        per_type = (*STATISTICS, "donor_cells", "donor_rna", "size_variance", "types", "labels", "colors")
+        per_type = (*PER_TYPE, "types", "labels", "colors")
         return replace(
             self,
             **{name: getattr(self, name)[types] for name in per_type},

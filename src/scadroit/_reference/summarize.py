@@ -3,38 +3,64 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from scipy import sparse
 
-from scadroit._blocks.block import empty_block
+from scadroit._blocks.block import Block, empty_block, take_columns
 from scadroit._blocks.rows import Rows
 from scadroit._blocks.survey import ROW_SURVEY
 from scadroit._blocks.threads import thread_map
-from scadroit._reference.moments import COUNT_BITS, type_moments
-from scadroit._reference.negative_binomial import fit_dispersions
-from scadroit._reference.reference import STATISTICS, Statistics
+from scadroit._reference.moments import type_moments
+from scadroit._reference.negative_binomial import fit_dispersions, moment_dispersions
+from scadroit._reference.reference import PER_TYPE, STATISTICS, Statistics
 from scadroit._reference.type_sums import BlockSums, TypeSums, zeros_for
 
-_MOMENTS = ("mean", "variance", "residual_variance", "cpm", "detected", "log_mean", "log_variance")
+
+@dataclass(frozen=True)
+class Correction:
+    """What is done to the cells before they are summed."""
+
+    scales: np.ndarray
+    """A factor for each cell."""
+    coverage: np.ndarray
+    """The share of each cell's RNA that its row lists."""
+    batches: np.ndarray | None = None
+    """Each cell's row of `factors`."""
+    factors: np.ndarray | None = None
+    """Batches by genes."""
+    measured: np.ndarray | None = None
+    """The share of a type's cells in which a gene was measured, types by genes."""
 
 
 def summarize(
-    cells: Rows, types: np.ndarray, donors: np.ndarray, *, check: Callable[[np.ndarray], None], n_threads: int
+    cells: Rows,
+    types: np.ndarray,
+    donors: np.ndarray,
+    n_donors: int,
+    correction: Correction | None = None,
+    *,
+    check: Callable[[np.ndarray], None] | None = None,
+    n_threads: int,
 ) -> tuple[Statistics, np.ndarray]:
     """Give the statistics of cells with these integer codes, and the survey of each cell.
 
     Cells without counts are left out. `check` sees the survey before anything is derived from the sums.
     """
-    n_types, n_donors = int(types.max()) + 1, int(donors.max()) + 1
+    n_types = int(types.max()) + 1
+    correction = correction or Correction(*np.ones((2, len(cells))))
+    per_cell = [correction.scales, types, donors, np.arange(len(cells)), correction.coverage]
+    per_cell += [] if correction.batches is None else [correction.batches]
     total = cells.sum(
-        partial(BlockSums.of, n_donors), types, donors, np.arange(len(cells)), groups=types, description="Summing cells"
+        partial(_sum_block, n_donors, correction.factors), *per_cell, groups=types, description="Summing cells"
     )
     survey = np.empty(len(cells), ROW_SURVEY)
     for positions, records in total.surveys:
         survey[positions] = records
-    check(survey)
+    if check is not None:
+        check(survey)
 
     count_pairs = partial(np.bincount, types.astype(np.int64) * n_donors + donors, minlength=n_types * n_donors)
     donor_cells = count_pairs(weights=survey["total"] > 0).astype(np.int64).reshape(n_types, n_donors)
@@ -42,31 +68,55 @@ def summarize(
     n_cells = np.maximum(donor_cells.sum(axis=1), 1)
     sizes = donor_rna.sum(axis=1) / n_cells
     size_variance = np.maximum(np.bincount(types, survey["total"] ** 2) / n_cells - sizes**2, 0)
-    whole_numbers = not survey["fractional"].any()
+    whole_numbers = (np.bincount(types, survey["fractional"]) == 0) & (correction.measured is None)
     arrays = dict(zip(STATISTICS, np.empty((len(STATISTICS), n_types, cells.n_columns), np.float32), strict=True))
 
     def finish(code: int) -> sparse.csr_array:
         sums = total.types.pop(code, None) or TypeSums.of(
             empty_block(cells.n_columns), sizes[:0], donors[:0], n_donors, zeros_for(1, cells.n_columns)[0]
         )
-        moments = type_moments(
-            sums.scaled, sums.histogram, sums.powers, n_cells[code], sizes[code], size_variance[code]
-        )
-        for name, values in zip(_MOMENTS, moments, strict=True):
+        n = n_cells[code]
+        per_cell = 1 / n if correction.measured is None else 1 / (n * correction.measured[code])
+        found = type_moments(sums.scaled, sums.histogram, sums.powers, per_cell, n, sizes[code], size_variance[code])
+        if whole_numbers[code]:
+            fitted = fit_dispersions(n, found["mean"], found["variance"], sums.histogram, *sums.large_histogram())
+        else:
+            fitted = moment_dispersions(found["mean"], found["variance"])
+        for name, values in (found | {"dispersion": fitted}).items():
             arrays[name][code] = values
-        arrays["dispersion"][code] = _dispersions(sums, n_cells[code], moments[0], moments[1], whole_numbers)
         return sums.donor_sums
 
     donor_sums = sparse.vstack(list(thread_map(finish, range(n_types), n_threads, "Fitting genes")), format="csr")
     per_type = {"donor_cells": donor_cells, "donor_rna": donor_rna, "size_variance": size_variance}
-    return Statistics(**arrays, **per_type, donor_sums=donor_sums), survey
+    return Statistics(**arrays, **per_type, donor_sums=donor_sums, molecules=donor_rna.sum(axis=1)), survey
 
 
-def _dispersions(
-    sums: TypeSums, n_cells: int, mean: np.ndarray, variance: np.ndarray, whole_numbers: bool
-) -> np.ndarray:
-    if not whole_numbers:
-        return np.divide(variance - mean, mean**2, out=np.zeros_like(mean), where=variance > mean)
-    keys, cells = sums.large_histogram()
-    indptr = np.append(0, np.cumsum(np.bincount(keys >> COUNT_BITS, minlength=len(mean))))
-    return fit_dispersions(n_cells, mean, variance, sums.histogram, indptr, keys % (1 << COUNT_BITS), cells)
+def summarize_again(
+    found: Statistics, cells: Rows, types: np.ndarray, donors: np.ndarray, correction: Correction, *, n_threads: int
+) -> Statistics:
+    """Apply factors for single cells, by summing again only the types that they change."""
+    changed = np.bincount(types, (correction.scales != 1) | (correction.coverage != 1)) > 0
+    if not changed.any():
+        return found
+    chosen, (n_types, n_donors) = changed[types], found.donor_cells.shape
+    correction = Correction(correction.scales[chosen], correction.coverage[chosen])
+    codes = np.cumsum(changed) - 1
+    again = summarize(
+        cells.take(chosen), codes[types[chosen]], donors[chosen], n_donors, correction, n_threads=n_threads
+    )[0]
+    order = np.where(changed, n_types + codes, np.arange(n_types))
+    rows = (order[:, None] * n_donors + np.arange(n_donors)).ravel()
+    return Statistics(
+        **{name: np.concatenate([getattr(found, name), getattr(again, name)])[order] for name in PER_TYPE},
+        donor_sums=sparse.vstack([found.donor_sums, again.donor_sums], format="csr")[rows],
+    )
+
+
+def _sum_block(
+    n_donors: int, factors: np.ndarray | None, block: Block, scales: np.ndarray, *per_cell: np.ndarray
+) -> BlockSums:
+    if factors is not None or (scales != 1).any():
+        block = take_columns(block, np.arange(block.n_columns, dtype=np.int32), block.n_columns, scales)
+    if factors is not None:
+        block.data[:] *= factors[np.repeat(per_cell[-1], block.ends - block.starts), block.indices]
+    return BlockSums.of(n_donors, block, *per_cell[:4])

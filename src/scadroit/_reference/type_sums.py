@@ -74,9 +74,18 @@ class BlockSums:
     """Positions of cells, and their survey."""
 
     @classmethod
-    def of(cls, n_donors: int, block: Block, types: np.ndarray, donors: np.ndarray, positions: np.ndarray) -> Self:
-        """Sum the cells of a block that have valid counts."""
+    def of(
+        cls,
+        n_donors: int,
+        block: Block,
+        types: np.ndarray,
+        donors: np.ndarray,
+        positions: np.ndarray,
+        coverage: np.ndarray,
+    ) -> Self:
+        """Sum the cells of a block that have valid counts. A row lists the share `coverage` of its RNA."""
         survey = survey_rows(block)
+        survey["total"] /= coverage
         if survey["unordered"].any():
             block = pack(block)
         totals = np.ascontiguousarray(survey["total"])

@@ -42,6 +42,7 @@ def write_reference(adata: AnnData, reference: Reference, key: str, *, whole: bo
         "n_cells": reference.donor_cells,
         "rna": reference.donor_rna,
         "rna_variance": reference.size_variance,
+        "molecules": reference.molecules,
     }
     if whole:
         stored["var"] = reference.var.assign(**{f"{key}_selected": reference.selected})
@@ -73,8 +74,15 @@ def read_reference(adata: AnnData, key: str) -> Reference:
         )
     stored = loaded({name: value for name, value in stored.items() if name not in {"var", "varm"}})
     types, weights = pd.Index(stored["cell_types"].tolist()), in_memory(per_gene["weights"])
+    arrays = {
+        name: np.ascontiguousarray(in_memory(per_gene[name])[types].to_numpy(np.float32).T) for name in STATISTICS
+    }
+    if "molecules" not in stored:  # format 1; of normalised values, a detected gene stands for about three
+        counts = 3 * arrays["detected"] if stored["unit"] == "normalized" else stored["rna"]
+        stored["molecules"] = counts.sum(axis=1, dtype=np.float64)
     return Reference(
-        **{name: np.ascontiguousarray(in_memory(per_gene[name])[types].to_numpy(np.float32).T) for name in STATISTICS},
+        **arrays,
+        molecules=stored["molecules"],
         donor_sums=sparse.csr_array(loaded(per_gene["donor_sums"]).T),
         donor_cells=stored["n_cells"],
         donor_rna=stored["rna"],

@@ -9,16 +9,16 @@ import pandas as pd
 from scadroit._blocks.threads import thread_count
 from scadroit._docs import shared_docs
 from scadroit._inputs.alignment import gene_list, warn_of_unknown_genes
-from scadroit._inputs.cells import label_cells
+from scadroit._inputs.cells import label_cells, read_sources
 from scadroit._inputs.containers import Container, prepare_to_write, resolve
 from scadroit._inputs.gene_names import identifiers, is_mitochondrial, listed_genes
 from scadroit._inputs.labels import storable_names
 from scadroit._inputs.values import Expression, reference_unit
 from scadroit._messages import listing, logger, option, warn
 from scadroit._methods.adroit import reference_stability, specificity
+from scadroit._reference.harmonize import harmonize
 from scadroit._reference.reference import Reference, Unit
 from scadroit._reference.selection import Selection, select_genes
-from scadroit._reference.summarize import summarize
 from scadroit._storage.formats import REFERENCE, check_key, without_none
 from scadroit._storage.references import DEFAULT_KEY, write_reference
 
@@ -31,6 +31,7 @@ def adroit_reference(
     groupby: str,
     *,
     sample_key: str | None = None,
+    batch_key: str | None = None,
     layer: str | None = None,
     use_raw: bool = False,
     genes: Selection | Sequence[str] = "markers",
@@ -41,7 +42,7 @@ def adroit_reference(
     n_jobs: int | None = None,
     copy: bool = False,
 ) -> Container | None:
-    """Summarise labelled cells, in one pass, for every deconvolution method.
+    """Summarise labelled cells for every deconvolution method.
 
     Parameters
     ----------
@@ -52,6 +53,9 @@ def adroit_reference(
     sample_key
         Column of `obs` with each cell's donor. Without it, variation between donors is unknown, and Bisque and CSCD
         do not apply.
+    batch_key
+        Column of `obs` with each cell's study or assay. Batches are brought onto the largest one through the types that
+        they share. Without it, a donor counts as a batch if its depth, platform or list of genes is plainly another.
     layer: {layer}
     use_raw: {use_raw}
     genes
@@ -103,24 +107,31 @@ def adroit_reference(
         raise ValueError(option("unit", unit) + f" is unknown. Choose from {listing(get_args(Unit.__value__))}.")
     n_threads = thread_count(n_jobs)
     cells = label_cells(target, groupby, sample_key, mask_obs)
+    batches = None if batch_key is None else read_sources(target, cells.index, "batch_key", batch_key)[0]
     expression = Expression(target.adata, layer, use_raw, f"scadroit.tl.adroit_reference(data, {groupby!r}, ...")
     var = identifiers(expression.var)
     allowed, selection = _allowed_genes(var, genes)
 
     rows = expression.rows(cells.index, n_threads)
-    statistics, survey = summarize(rows, cells.types, cells.donors, check=expression.check, n_threads=n_threads)
-    if (empty := statistics.n_cells == 0).any():
-        raise ValueError(
-            f"Every cell of {listing(cells.labels[empty])} has zero counts. Leave them out with "
-            + option("mask_obs")
-            + "."
-        )
-    unit = unit or reference_unit(survey, statistics.n_cells)
+
+    def read_unit(survey: np.ndarray) -> Unit:
+        expression.check(survey)
+        n_cells = np.bincount(cells.types, survey["total"] > 0)
+        if (empty := n_cells == 0).any():
+            raise ValueError(
+                f"Every cell of {listing(cells.labels[empty])} has zero counts. Leave them out with "
+                + option("mask_obs")
+                + "."
+            )
+        return unit or reference_unit(survey, n_cells)
+
+    summary = harmonize(rows, cells.types, cells.donors, batches, read_unit=read_unit, n_threads=n_threads)
+    statistics, unit = summary.statistics, summary.unit
     types = storable_names(cells.labels)
     _report(types, cells.labels, statistics.n_cells, unit)
     if statistics.n_donors == 1:
         logger.info("With one donor, variation between donors is unknown, and Bisque and CSCD do not apply.")
-    params = {"groupby": groupby, "sample_key": sample_key, "layer": layer, "use_raw": use_raw}
+    params = {"groupby": groupby, "sample_key": sample_key, "batch_key": batch_key, "layer": layer, "use_raw": use_raw}
     reference = Reference(
         **vars(statistics),
         var=var,
