@@ -1,0 +1,158 @@
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from scadroit._blocks.block import Block, as_block
+from scadroit._blocks.local_source import LocalSource
+from scadroit._blocks.rows import Rows
+from scadroit._blocks.threads import serial_blas, thread_count
+from scadroit._docs import shared_docs
+from scadroit._inputs.containers import Container, prepare_to_write
+from scadroit._inputs.labels import encode
+from scadroit._messages import listing
+from scadroit._model.call_settings import CallSettings
+from scadroit._model.purification import learn_purifier, purified
+from scadroit._storage.calls import PURIFIED, read_calls
+from scadroit._storage.formats import check_key, header, stored_keys
+from scadroit._storage.models import FittedMixtures, read_fit
+from scadroit._storage.results import DEFAULT_KEY, Result, read_result
+from scadroit.tl._neighbourhood import Neighbourhood
+
+
+@shared_docs
+def purify(
+    data: Container,
+    *,
+    layer: str | None = None,
+    key: str = DEFAULT_KEY,
+    key_added: str = "purified",
+    mod: str | None = None,
+    n_jobs: int | None = None,
+    copy: bool = False,
+) -> Container | None:
+    """Take each row's second cell, and the RNA from cells around it, out of its counts.
+
+    What is left is the expected part of the first cell, for all genes, to normalise and cluster as usual. It leans
+    towards the called type, so it cannot confirm the call.
+
+    Parameters
+    ----------
+    data
+        An object that :func:`call_types` has written to. Purify before dropping rows, as they are others' neighbours.
+    layer: {layer_moved}
+    key: {key}
+    key_added
+        Name of the new layer.
+    mod: {mod}
+    n_jobs: {n_jobs}
+    copy: {copy}
+
+    Returns
+    -------
+    `None`, or the copy. With the default `key_added`, these slots are written:
+
+    `.layers["purified"]`
+        Sparse values between 0 and the counts, which are not whole numbers. Rows without a call are unchanged. For a
+        Dask array it is a Dask array.
+    `.uns["purified"]`
+        The key of the result that was used.
+
+    Examples
+    --------
+    >>> import scadroit as sa
+    >>> cells, tissue = sa.datasets.pancreas_cells(), sa.datasets.pancreas_segmented()
+    >>> sa.tl.adroit_reference(cells, groupby="cell_type", sample_key="donor")
+    >>> sa.tl.deconvolve(tissue, cells)
+    >>> sa.tl.call_types(tissue)
+    >>> sa.tl.purify(tissue)
+    >>> bool(tissue.layers["purified"].sum() < tissue.X.sum())
+    True
+    """
+    result, n_threads, settings = read_result(data, key, mod), thread_count(n_jobs), CallSettings()
+    adata, calls = result.target.adata, _called_sources(result)
+    check_key(adata, key_added, PURIFIED)
+    if key_added in adata.layers and key_added not in stored_keys(adata, PURIFIED):
+        raise ValueError(
+            f".layers[{key_added!r}] already holds something else. Choose another key_added=, or delete it."
+        )
+    if not copy:
+        prepare_to_write(adata)
+    params = result.record.get("calls", {}).get("params", {})
+    neighbourhood = Neighbourhood.read(result, params.get("spatial_key"), params.get("library_key"))
+    fit = read_fit(result, layer, "scadroit.tl.purify(data, ...", n_threads, needs_counts=True)
+    if fit.expression.layer == key_added:
+        raise ValueError(f".layers[{key_added!r}] holds the counts that are to be purified. Choose another key_added=.")
+    if not fit.expression.var.index.equals(adata.var_names):
+        raise ValueError(
+            "The fit used .raw, whose genes a layer cannot hold. Fit, call and purify data.raw.to_adata() instead."
+        )
+
+    libraries, scales = np.full(adata.n_obs, -1), np.ones(adata.n_obs)
+    spill, purifiers = np.zeros((adata.n_obs, fit.rna.shape[1] + 1), np.float32), []
+    scales[fit.rows.index], reference = fit.scales, fit.profiles
+    with serial_blas():
+        for code, (positions, rows, _) in enumerate(fit.libraries()):
+            sample, spill[rows.index] = neighbourhood.survey(fit, positions, settings, n_threads)
+            libraries[rows.index] = np.where(calls[rows.index, 0] < 0, -1, code)
+            index = rows.index[sample]
+            sources = calls[index, 0]
+            cohort = np.bincount(sources[sources >= 0], minlength=spill.shape[1]) / len(sources)
+            index = index[(sources >= 0) & (calls[index, 1] < 0)]
+            singlets = replace(fit.rows, index=index).select(np.arange(adata.n_vars))
+            per_row = calls[index], scales[index], spill[index]
+            purifiers.append(learn_purifier(reference, cohort, singlets, *per_row, settings))
+        values = _for_all_rows(fit, partial(purified, purifiers), libraries, calls, scales, spill)
+
+    target = result.target.for_writing(copy=copy)
+    target.adata.layers[key_added] = values
+    target.adata.uns[key_added] = header(PURIFIED) | {"key": key}
+    return target.container if copy else None
+
+
+def _called_sources(result: Result) -> np.ndarray:
+    """Give each row's first and second type by position, -1 for none, and the position after the last for unknown."""
+    table, types = read_calls(result.target.adata, result.key), pd.Index(result.labels)
+    calls = np.empty((len(table), 2), np.int64)
+    for k, name in enumerate(("first", "second")):
+        codes, names = encode(table[name].astype("category").cat.remove_unused_categories())
+        if foreign := [label for label in names if label not in types]:
+            raise ValueError(
+                f".obs['{result.key}_{name}'] holds {listing(foreign)}, which the fit does not know. Run "
+                "scadroit.tl.call_types again, and purify before renaming types."
+            )
+        calls[:, k] = np.append(types.get_indexer(names), -1)[codes]
+    calls[calls[:, 0] == calls[:, 1], 1] = -1
+    calls[table["coarse"].isin([result.record.get("calls", {}).get("unknown", "unknown")])] = len(types), -1
+    return calls
+
+
+def _for_all_rows(fit: FittedMixtures, function: Callable[..., sparse.csr_array], *per_row: np.ndarray) -> Any:
+    """Join what `function` gives for each block into one matrix, which is lazy if the counts are."""
+    source = fit.rows.source
+    if isinstance(source, LocalSource):
+        rows = Rows(source, np.arange(len(per_row[0])))
+        parts = rows.sum(partial(_listed, function), *per_row, description="Purifying")
+        return sparse.csr_matrix(sparse.vstack(parts, format="csr"))
+    import dask.array as da
+
+    matrix = fit.expression.matrix(fit.expression.layer, use_raw=fit.expression.use_raw).rechunk({1: -1})
+    arrays = [da.from_array(values, (matrix.chunks[0], *values.shape[1:]), name=False) for values in per_row]
+    axes = [part for values in arrays for part in (values, "ik"[: values.ndim])]
+    meta = sparse.csr_matrix((0, 0), dtype=np.float32)
+    task = partial(_of_chunk, function)
+    return da.blockwise(task, "ij", matrix, "ij", *axes, meta=meta, concatenate=True, align_arrays=False)
+
+
+def _listed(function: Callable[..., sparse.csr_array], block: Block, *per_row: np.ndarray) -> list[sparse.csr_array]:
+    return [function(block, *per_row).sorted_indices()]
+
+
+def _of_chunk(function: Callable[..., sparse.csr_array], chunk: Any, *per_row: np.ndarray) -> sparse.csr_matrix:
+    return sparse.csr_matrix(_listed(function, as_block(chunk, np.arange(chunk.shape[0])), *per_row)[0])
