@@ -1,3 +1,4 @@
+import csv
 import re
 import signal
 import subprocess
@@ -11,12 +12,15 @@ import pandas as pd
 import pytest
 import toy
 from click.testing import CliRunner
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 from spaceranger import write_run
 
 import scadroit as sa
 from scadroit._methods import METHODS
 from scadroit._storage.stores import open_store
 from scadroit.cli import main
+from scadroit.cli._outputs import write_csv
 
 
 def run(command):
@@ -196,6 +200,19 @@ def test_labels_stay_text(bulk, tmp_path):
     assert {*labels, "<b>bold"} <= set(page.text)
     assert not page.tags & {"script", "b"}
     assert "img" in page.tags
+
+
+@given(st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\0"), min_size=1), min_size=1, max_size=3))
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+def test_any_text_survives_in_a_table(tmp_path, names):
+    table = pd.DataFrame({"p": 1.5e-300, "gap": np.nan, "type": pd.Categorical(names)}, names)
+    write_csv(table, tmp_path / "table.csv")
+    with (tmp_path / "table.csv").open(encoding="utf-8-sig", newline="") as file:
+        header, *rows = csv.reader(file)
+    assert header == ["sample", "p", "gap", "type"]
+    for name, row in zip(names, rows, strict=True):
+        assert row in [[cell, "1.5e-300", "", cell] for cell in (name, f"'{name}")]
+        assert not row[0].startswith(("=", "@"))
 
 
 def test_warnings_reach_the_terminal_and_the_report(bulk, tmp_path):

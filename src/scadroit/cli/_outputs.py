@@ -1,7 +1,7 @@
 """Write files whole or not at all, and never over an input."""
 
 import os
-import re
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Mapping
 from io import BytesIO
 from pathlib import Path
@@ -10,13 +10,16 @@ from uuid import uuid4
 import anndata as ad
 import h5py
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
 
 from scadroit._storage.stores import is_store
 
 type Writer = Callable[[Path], object]
 
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_NUMBER = re.compile(r"[-+]\d+(\.\d+)?")
+_FORMULA = r"^([\s\pZ]*[=+\-@]|[\t\r])"
+_NUMBER = r"^[-+]\d+(\.\d+)?$"
 
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
@@ -59,16 +62,24 @@ def write_h5ad(adata: ad.AnnData, path: Path) -> None:
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Write a table whose text a spreadsheet will not run as formulas. Rows without a heading are samples."""
-    heading = table.index.name or "sample"
-    rows, columns = ([_as_cell(str(name)) for name in names.tolist()] for names in (table.index, table.columns))
-    table, texts = table.set_axis(rows).set_axis(columns, axis=1), [*rows, *columns]
-    for name in table.select_dtypes(exclude=["number", "bool"]):
-        table[name] = table[name].astype("category").map(lambda text: _as_cell(str(text)), na_action="ignore")
-        texts += table[name].dropna().unique().tolist()
-    # Excel takes a file for UTF-8 only after a byte-order mark, which other readers can do without.
-    encoding = "utf-8" if "".join(texts).isascii() else "utf-8-sig"
-    table.to_csv(path, index_label=heading, encoding=encoding, lineterminator="\n")
+    header = _as_cells(pa.array([table.index.name or "sample", *map(str, table.columns)]))
+    columns = [pa.array(values, from_pandas=True) for values in (table.index, *(table[name] for name in table))]
+    columns = [column if pa.types.is_primitive(column.type) else _as_cells(column) for column in columns]
+    texts = [header, *(column for column in columns if pa.types.is_string(column.type))]
+
+    def holds(pattern: str) -> bool:
+        return any(pc.any(pc.match_substring_regex(text, pattern)).as_py() for text in texts)
+
+    # Arrow writes numbers six times as fast as pandas, but quotes either all text or none.
+    options = csv.WriteOptions(include_header=False, quoting_style="needed" if holds('[,"\r\n]') else "none")
+    with path.open("wb") as file:
+        # Excel takes a file for UTF-8 only after a byte-order mark, which other readers can do without.
+        file.write(BOM_UTF8 * holds("[^[:ascii:]]"))
+        for rows in ([header[k : k + 1] for k in range(len(header))], columns):
+            csv.write_csv(pa.table(rows, header.to_pylist()), file, options)
 
 
-def _as_cell(label: str) -> str:
-    return f"'{label}" if _FORMULA.match(label) and not _NUMBER.fullmatch(label) else label
+def _as_cells(labels: pa.Array) -> pa.Array:
+    labels = labels.cast(pa.string())
+    runs = pc.and_not(pc.match_substring_regex(labels, _FORMULA), pc.match_substring_regex(labels, _NUMBER))
+    return pc.if_else(runs, pc.binary_join_element_wise("'", labels, ""), labels)
