@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -75,3 +76,23 @@ def read_sources(target: Target, index: np.ndarray, argument: str, column: str) 
     if present[0] < 0:
         warn(f"{(codes == 0).sum():,} cells have no value in {column!r}, and count as one further {singular}.")
     return codes, np.append(categories, "(unknown)")[present]
+
+
+def split_levels(target: Target, groupby: str | Sequence[str]) -> tuple[str, list[str]]:
+    """Give the column with the most labels, and the others."""
+    columns = [groupby] if isinstance(groupby, str) else list(dict.fromkeys(groupby))
+    if len(columns) > 1:
+        columns.sort(key=lambda name: -target.obs_column(name, "groupby").nunique())
+    return columns[0], columns[1:]
+
+
+def coarser_labels(target: Target, cells: LabelledCells, column: str) -> np.ndarray:
+    """Give the one label that each type's cells have in another column."""
+    codes, categories = encode(target.obs_column(column, "groupby"))
+    by_type = pd.Series(codes[cells.index]).where(codes[cells.index] >= 0).groupby(cells.types)
+    if (split := by_type.nunique().to_numpy() != 1).any():
+        raise ValueError(
+            "The levels of " + option("groupby") + f" do not nest: the cells of {listing(cells.labels[split])} have "
+            f"several labels, or none, in {column!r}. Give each fine type one coarse label, or use a single column."
+        )
+    return categories[by_type.first().to_numpy(np.intp)]

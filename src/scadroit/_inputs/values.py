@@ -35,6 +35,8 @@ class Expression:
     use_raw: bool
     call: str
     """The user's call without its closing bracket, to which a remedy adds an argument."""
+    title: str | None = None
+    """What messages call the matrix, if the user knows it as no slot of an AnnData."""
 
     def __post_init__(self) -> None:
         if self.use_raw and self.layer is not None:
@@ -113,7 +115,8 @@ class Expression:
 
     @property
     def _name(self) -> str:
-        return ".raw.X" if self.use_raw else ".X" if self.layer is None else f".layers[{self.layer!r}]"
+        slot = ".raw.X" if self.use_raw else ".X" if self.layer is None else f".layers[{self.layer!r}]"
+        return self.title or slot
 
     def matrix(self, layer: str | None, *, use_raw: bool) -> Any:
         """Give one of the object's matrices, as it is stored."""

@@ -87,14 +87,21 @@ class Reference(Statistics):
     specificity: np.ndarray
     stability: np.ndarray
     params: dict[str, Any]
+    droplets: np.ndarray
+    """Mask of the types that look like empty droplets."""
+    cautions: np.ndarray
+    """Why each type cannot be fully trusted, or an empty string."""
+    levels: dict[str, np.ndarray]
+    """Each type's label in the user's coarser columns, by column."""
 
     def take_types(self, types: np.ndarray) -> Reference:
         """Keep the types at these positions."""
         n_donors = len(self.donors)
-        per_type = (*PER_TYPE, "types", "labels", "colors")
+        per_type = (*PER_TYPE, "types", "labels", "colors", "droplets", "cautions")
         return replace(
             self,
             **{name: getattr(self, name)[types] for name in per_type},
+            levels={name: labels[types] for name, labels in self.levels.items()},
             donor_sums=self.donor_sums[(types[:, None] * n_donors + np.arange(n_donors)).ravel()],
         )
 

@@ -6,9 +6,19 @@ from typing import Any
 import numpy as np
 from anndata import AnnData
 
+from scadroit._messages import option
+
 REFERENCE = "scadroit.reference"
 RESULT = "scadroit.result"
 FORMAT_VERSION = 1
+
+_SUFFIXES = {  # of the entries that are written or cleared under a key, beside those in `varm`
+    REFERENCE: {"var": ["_selected"]},
+    RESULT: {
+        "obsm": ["", "_lower", "_upper", "_uncalibrated"],
+        "obs": ["_fit", "_unexplained", "_first", "_second", "_confidence", "_class"],
+    },
+}
 
 
 def header(kind: str) -> dict[str, Any]:
@@ -35,10 +45,30 @@ def check_key(adata: AnnData, key: str, kind: str) -> None:
     """Refuse a `key_added` that cannot be saved, or that would overwrite something else."""
     if not isinstance(key, str) or not key.strip(".") or not all(c.isalnum() or c in "_-." for c in key):
         raise ValueError(f"key_added={key!r} cannot be saved. Use only letters, digits, '_', '-' and '.'.")
-    if key in adata.uns and key not in stored_keys(adata, kind):
+    if key not in stored_keys(adata, kind) and (taken := _entries_in_the_way(adata, key, kind)):
         raise ValueError(
-            f".uns[{key!r}] already holds something else. Choose another key_added=, or delete that entry."
+            f"{taken[0]} already holds something else. Choose another "
+            + option("key_added")
+            + ", or delete that entry."
         )
+
+
+def _entries_in_the_way(adata: AnnData, key: str, kind: str) -> list[str]:
+    if key in adata.uns:
+        return [f".uns[{key!r}]"]
+    named = {
+        slot: [key + suffix for suffix in suffixes if key + suffix in getattr(adata, slot)]
+        for slot, suffixes in _SUFFIXES[kind].items()
+    }
+    # Joining objects drops a record, and leaves its slots: a result's columns, or those under the default key.
+    if {f"{key}_fit", f"{key}_unexplained"} <= set(named.get("obs", ())) or (kind, key) == (REFERENCE, "adroit"):
+        return []
+    others = tuple(
+        f"{other}_" for of_kind in _SUFFIXES for other in stored_keys(adata, of_kind) if len(other) > len(key)
+    )
+    named["varm"] = [name for name in adata.varm if name.startswith(f"{key}_") and not name.startswith(others)]
+    own_results = stored_keys(adata, RESULT)
+    return [f".{slot}[{name!r}]" for slot, names in named.items() for name in names if name not in own_results]
 
 
 def loaded(value: Any) -> Any:

@@ -11,14 +11,16 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from scadroit._inputs.containers import Container, in_memory, tables_of
+from scadroit._inputs.containers import Container, Target, in_memory, tables_of
+from scadroit._inputs.fingerprints import fingerprints, still_match
 from scadroit._inputs.gene_names import identifiers
+from scadroit._inputs.signatures import table_reference
 from scadroit._messages import MissingError, either, listing, option
 from scadroit._reference.reference import STATISTICS, Reference
 from scadroit._storage.formats import REFERENCE, check_version, header, loaded, stored_keys
 from scadroit._storage.stores import is_store, open_store
 
-type ReferenceLike = Container | str | PathLike[str]
+type ReferenceLike = Container | pd.DataFrame | str | PathLike[str]
 
 DEFAULT_KEY = "adroit"
 _PER_GENE = (*STATISTICS, "weights", "donor_sums")
@@ -43,6 +45,9 @@ def write_reference(adata: AnnData, reference: Reference, key: str, *, whole: bo
         "rna": reference.donor_rna,
         "rna_variance": reference.size_variance,
         "molecules": reference.molecules,
+        "droplets": reference.droplets,
+        "cautions": reference.cautions,
+        "levels": reference.levels,
     }
     if whole:
         stored["var"] = reference.var.assign(**{f"{key}_selected": reference.selected})
@@ -56,6 +61,38 @@ def write_reference(adata: AnnData, reference: Reference, key: str, *, whole: bo
     else:
         adata.varm.update({f"{key}_{name}": value for name, value in _per_gene(reference, adata.var_names).items()})
         adata.var[f"{key}_selected"] = reference.selected
+
+
+def mark_cells(target: Target, key: str, used: np.ndarray) -> None:
+    """Record which cells and labels the reference under `key` was made from."""
+    stored = target.adata.uns[key]
+    stored["fingerprints"] = fingerprints(target, _label_columns(stored), used)
+
+
+def _label_columns(stored: dict[str, Any]) -> list[str]:
+    params = stored["params"]
+    return [
+        *(params[name] for name in ("groupby", "sample_key", "batch_key") if name in params),
+        *sorted(stored.get("levels", ())),
+    ]
+
+
+def _check_cells(target: Target, key: str) -> None:
+    """Refuse a reference that no longer describes the cells beside it. Without cells or labels, it stands alone."""
+    record = target.adata.uns[key]
+    if "fingerprints" not in record or not target.adata.n_obs:
+        return
+    stored = loaded({name: record[name] for name in ("params", "levels", "fingerprints") if name in record})
+    columns = _label_columns(stored)
+    if set(columns) <= set(target.obs_columns) and not still_match(target, columns, stored["fingerprints"]):
+        raise ValueError(
+            f"Cells were dropped or added, or their values in {listing(columns)} changed, since the reference {key!r} "
+            "was made. "
+            + either(
+                "Run scadroit.tl.adroit_reference again, or pass cells[:0] to use the reference as it was.",
+                "Make it again with 'scadroit reference'.",
+            )
+        )
 
 
 def read_reference(adata: AnnData, key: str) -> Reference:
@@ -97,6 +134,9 @@ def read_reference(adata: AnnData, key: str) -> Reference:
         specificity=weights["specificity"].to_numpy(),
         stability=weights["stability"].to_numpy(),
         params=stored["params"],
+        droplets=stored.get("droplets", np.zeros(len(types), bool)),
+        cautions=stored.get("cautions", np.full(len(types), "", object)),
+        levels=stored.get("levels", {}),
     )
 
 
@@ -113,7 +153,7 @@ def has_own_reference(adata: AnnData) -> bool:
 
 
 def find_reference(data: Container, key: str | None, prefer: str | None = None) -> tuple[AnnData, str]:
-    """Locate a reference: on the table `prefer` if that has one, or else on the only table that does."""
+    """Locate a current reference: on the table `prefer` if that has one, or else on the only table that does."""
     keys = {name: stored_keys(adata, REFERENCE) for name, adata in tables_of(data).items()}
     holders = [name for name, found in keys.items() if (key in found if key else found)]
     if not holders:
@@ -139,27 +179,22 @@ def find_reference(data: Container, key: str | None, prefer: str | None = None) 
         raise ValueError(
             f"There are several references: {listing(found)}. Choose one with " + option("reference_key") + "."
         )
-    return tables_of(data)[holders[0]], key or (DEFAULT_KEY if DEFAULT_KEY in found else found[0])
+    holder, key = Target(data, holders[0]), key or (DEFAULT_KEY if DEFAULT_KEY in found else found[0])
+    _check_cells(holder, key)
+    return holder.adata, key
 
 
 def load_reference(source: ReferenceLike, key: str | None) -> tuple[Reference, str]:
-    """Read the reference of an object, or of a file without loading its cells."""
+    """Read the reference of an object, or of a store without loading its cells, or make one from a table."""
     if isinstance(source, str | PathLike):
-        source = _read_without_cells(Path(source).expanduser())
-    adata, key = find_reference(source, key)
-    return read_reference(adata, key), key
-
-
-def _read_without_cells(path: Path) -> Container:
-    if not path.exists():
-        raise FileNotFoundError(f"The reference {str(path)!r} does not exist. Check the path.")
-    if not is_store(path):
-        raise ValueError(
-            f"{str(path)!r} is no h5ad, h5mu or zarr store. "
-            + either(
-                "Save a reference with scadroit.get.reference(cells).write_h5ad(path).",
-                "Make a reference with 'scadroit reference'.",
-            )
-        )
-    with open_store(path, ("var", "varm", "uns")) as data:
-        return data
+        path = Path(source).expanduser()
+        if not path.exists():
+            raise FileNotFoundError(f"The reference {str(path)!r} does not exist. Check the path.")
+        if not (path.is_dir() or path.suffix.startswith(".h5") or is_store(path)):
+            return table_reference(path), key or DEFAULT_KEY
+        with open_store(path, ("obs", "var", "varm", "uns")) as data:
+            return load_reference(data, key)
+    if isinstance(source, pd.DataFrame):
+        return table_reference(source), key or DEFAULT_KEY
+    holder, key = find_reference(source, key)
+    return read_reference(holder, key), key

@@ -27,7 +27,8 @@ def match_genes(
     data
         The mixtures.
     reference
-        An object that :func:`~scadroit.tl.adroit_reference` has written to, or the path of one.
+        An object that :func:`~scadroit.tl.adroit_reference` has written to, a DataFrame of genes by types, or the path
+        of either.
     reference_key
         Which reference to use, if the object has several. It is attached under the same key.
     gene_symbols: {gene_symbols}

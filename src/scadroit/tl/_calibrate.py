@@ -1,7 +1,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from os import PathLike
 
+import numpy as np
 import pandas as pd
 
 from scadroit._docs import shared_docs
@@ -22,7 +24,7 @@ from scadroit.tl._type_scales import learn_scales
 @shared_docs
 def calibrate(
     data: Container,
-    known: pd.DataFrame,
+    known: pd.DataFrame | str | PathLike[str],
     *,
     groups: Mapping[str, Sequence[str]] | None = None,
     key: str = DEFAULT_KEY,
@@ -39,9 +41,10 @@ def calibrate(
     data
         An object that :func:`deconvolve` has written to.
     known
-        Measured compositions, such as from flow cytometry, indexed by sample name and with a column for each measured
-        type. Only the ratios within a row are used, so fractions, percentages and counts all work, and some types may
-        be missing or NaN. A single column must hold fractions of all cells.
+        Measured compositions, such as from flow cytometry, or the path of a sheet of them: a row for each sample, by
+        name, and a column for each measured type. Only the ratios within a row are used, so fractions, percentages and
+        counts all work, and some types may be missing or NaN. A single column must hold fractions of all cells. Letter
+        case and spaces in names do not matter, and samples that `data` lacks are ignored.
     groups
         Types that were measured together as one column, as in `{"T cells": ["CD4 T", "CD8 T"]}`. They share a factor.
     key: {key}
@@ -79,9 +82,9 @@ def calibrate(
         prepare_to_write(result.target.adata)
     rows, values, in_group = read_known(result, known, groups or {})
     uncalibrated, types = result.uncalibrated.to_numpy(copy=True), result.proportions.columns
-    factors, variances = learn_scales(uncalibrated[rows], values, in_group)
+    factors, variances = learn_scales(np.nan_to_num(uncalibrated[rows]), values, in_group)
     corrected = uncalibrated * factors
-    corrected /= corrected.sum(axis=1, keepdims=True)
+    corrected /= np.nansum(corrected, axis=1, keepdims=True)  # joined results may each lack some types
 
     target = result.target.for_writing(copy=copy)
     write_table(target.adata, f"{key}_uncalibrated", uncalibrated, types)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from os import PathLike
 
 import numpy as np
 import pandas as pd
@@ -10,27 +12,33 @@ import pandas as pd
 from scadroit._inputs.labels import as_text
 from scadroit._messages import MissingError, choices, listing, warn
 from scadroit._storage.results import Result
+from scadroit._tables import read_sheet
 
 
 def read_known(
-    result: Result, known: pd.DataFrame, groups: Mapping[str, Sequence[str]]
+    result: Result, known: pd.DataFrame | str | PathLike[str], groups: Mapping[str, Sequence[str]]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Give the rows that are known, their values by measured group, and the types in each group as a 0-1 matrix."""
+    if isinstance(known, str | PathLike):
+        known = read_sheet(known)
     if not isinstance(known, pd.DataFrame):
         raise TypeError(
-            "known= takes a DataFrame with a row for each measured sample, and a column for each cell type."
+            "known= takes a DataFrame, or the path of a sheet, with a row for each measured sample and a column for "
+            "each cell type."
         )
-    known = known.rename(index=as_text, columns=as_text).dropna(how="all")
     names, types = result.proportions.index, result.proportions.columns
-    if len(unknown := known.index.difference(names)):
+    type_names = {*types, *result.labels}
+    known = known.dropna(how="all").rename(index=_speller(names), columns=_speller([*type_names, *groups]))
+    present = known.index.isin(names)
+    if len(known) and not present.any():
         hint = " It looks transposed: pass known.T." if known.columns.isin(names).any() else ""
         raise MissingError(
-            f"known has rows that are not in .obs_names: {listing(unknown)}. Index it by sample names.{hint}"
+            f"known has only rows that are not in .obs_names: {listing(known.index)}. Index it by sample names.{hint}"
         )
+    further, known = known.index[~present], known[present]
     if not (known.index.is_unique and known.columns.is_unique and names[names.isin(known.index)].is_unique):
         raise ValueError("A sample or a cell type of known occurs twice. Give each a name of its own, or average them.")
 
-    type_names = {*types, *result.labels}
     columns = [name for name in known.columns if name in groups or name in type_names]
     if not columns:
         raise MissingError(
@@ -54,7 +62,7 @@ def read_known(
     rows = np.flatnonzero(names.isin(known.index))
     table = values.loc[names[rows]].to_numpy(np.float64)
     usable = (
-        result.proportions.iloc[rows, 0].notna().to_numpy()
+        result.proportions.iloc[rows].notna().any(axis=1).to_numpy()
         & (np.isfinite(table).sum(axis=1) > 1)
         & (np.nansum(table, axis=1) > 0)
     )
@@ -65,6 +73,20 @@ def read_known(
             f"The columns {listing(ignored)} of known are no cell types of the result, and are ignored. To use them, "
             "pass groups=."
         )
+    if len(further):
+        warn(f"The rows {listing(further)} of known are not in .obs_names, and are ignored.")
     if not usable.all():
         warn(f"{listing(names[rows[~usable]])} have no estimate or fewer than two measured types, and are ignored.")
     return rows[usable], table[usable], in_group
+
+
+def _speller(names: Iterable[str]) -> Callable[[object], str]:
+    """Give a function that spells a heading as in `names`, if it differs from just one of them in case or spaces."""
+
+    def plain(name: str) -> str:
+        return " ".join(name.replace("_", " ").split()).casefold()
+
+    plains = {name: plain(name) for name in names}
+    n_alike = Counter(plains.values())
+    loose = {text: name for name, text in plains.items() if n_alike[text] == 1}
+    return lambda heading: loose.get(plain(as_text(heading)), as_text(heading))
