@@ -57,12 +57,13 @@ class Reporter:
     def _by_class(self) -> tuple[np.ndarray, np.ndarray]:
         return _grouped(self.members @ (self.classes[:, None] == np.arange(self.classes.max() + 1)))
 
-    def __call__(self, block: Block, spill: np.ndarray) -> np.ndarray:
+    def __call__(self, block: Block, spill: np.ndarray, rna: np.ndarray) -> np.ndarray:
         chances = posterior(self.caller.score(self.caller.damp(block), spill), self.caller.settings.temperature)
         (types, type_odds), (classes, class_odds) = self._by_type, self._by_class
         fine = summarize(chances, types, len(type_odds), len(type_odds) - 1)
         coarse = summarize(chances, classes, len(class_odds), 0)
-        first, second = fine.calls.T
+        larger_first = np.argsort(-np.take_along_axis(rna, fine.calls, axis=1), axis=1, kind="stable")
+        first, second = np.take_along_axis(fine.calls, larger_first, axis=1).T
         doublet = first != second
         confidence = fine.confidence * type_odds[first] * np.where(doublet, type_odds[second], 1)
         own = np.where(confidence < self.min_confidence, coarse.shares.argmax(axis=1), self.classes[first])

@@ -11,15 +11,15 @@ class CallSettings:
     count_power: float = 0.65  # genes are transcribed in bursts, so a gene's tenth count says less than its first
     variance_power: float = 0.5  # of a gene's weight in the fit; the line above has done part of that job
     evidence: float = 1.1  # what a damped count is worth, against the prior
-    saturation: float = 250  # damped counts at which cells' own differences from their type match counting noise
+    saturation: float = 190  # damped counts at which cells' own differences from their type match counting noise
     temperature: float = 1.55  # flattens the posterior, for errors in profiles and labels that no row reveals
     ambient_share: float = 0.05  # of the library's mean in every row, so that no stray count rules a type out
 
     # Hypotheses
-    splits: tuple[float, ...] = (0.25, 0.5, 0.75)  # the shares that one cell of a doublet may have
-    size_spread: float = 1.0  # of the log ratio of two cells' RNA, around that of their types
+    splits: tuple[float, ...] = (0.28, 0.72)  # the shares that one cell of a doublet may have
+    size_spread: float = 0.8  # of the log ratio of two cells' RNA, around that of their types
     n_anchors: int = 2  # types that are tried with every partner; all pairs would take quadratic time
-    doublet_rate: float = 0.3  # before the rows are seen
+    doublet_rate: float = 0.2  # before the rows are seen
     doublet_weight: float = 100
 
     # Learning from the rows

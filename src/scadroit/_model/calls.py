@@ -18,7 +18,7 @@ from functools import cached_property, partial
 import numpy as np
 import pandas as pd
 
-from scadroit._blocks.block import Block, as_csr
+from scadroit._blocks.block import Block, as_csr, pack
 from scadroit._blocks.rows import Rows
 from scadroit._model.call_settings import CallSettings
 from scadroit._model.count_model import CountModel
@@ -68,7 +68,10 @@ class Caller:
 
     def damp(self, block: Block) -> Block:
         """Weigh down large counts, and the genes that vary most."""
-        return block._replace(data=block.data**self.settings.count_power * self.gene_weights[block.indices])
+        damped = pack(block)
+        # Unlike NumPy's power, its log and exp are vectorised on every processor.
+        values = np.exp(np.float32(self.settings.count_power) * np.log(damped.data))
+        return damped._replace(data=values * self.gene_weights.take(damped.indices))
 
     def score(self, damped: Block, spill: np.ndarray) -> Scored:
         """Score the hypotheses of each row."""
@@ -84,17 +87,17 @@ def sample_of(depths: np.ndarray, largest_shares: np.ndarray, settings: CallSett
 
 
 def learn_caller(
-    model: CountModel, sample: Rows, depths: np.ndarray, spill: np.ndarray, settings: CallSettings
+    model: CountModel, sample: Rows, depth: float, spill: np.ndarray, settings: CallSettings
 ) -> tuple[Caller, np.ndarray]:
     """Give the caller, and for each two components how often a singlet might be of either."""
     caller, n_components = (
-        _first_caller(model, float(np.median(depths)), bool(spill.any()), settings),
+        _first_caller(model, depth, bool(spill.any()), settings),
         len(model.cohort),
     )
-    start, log_depths = caller.profiles, np.log(depths) - np.log(depths).mean()
+    start = caller.profiles
     weight = settings.profile_weight / (model.platform_variance + settings.donor_variance)
     for _ in range(settings.rounds):
-        sums = sample.sum(partial(_learning_sums, caller), spill, log_depths, description="Learning cells")
+        sums = sample.sum(partial(_learning_sums, caller), spill, description="Learning cells")
         (present, alone, sizes), confusion, observed = sums[:3], sums[3 : 3 + n_components], sums[3 + n_components :].T
         expected = observed.sum(axis=1, keepdims=True) * start
         profiles = start * (observed + weight) / (expected + weight)
@@ -103,7 +106,7 @@ def learn_caller(
             caller,
             profiles=profiles / profiles.sum(axis=1, keepdims=True),
             frequencies=(present + 1) / (present + 1).sum(),
-            log_sizes=sizes / (alone + settings.size_weight),
+            log_sizes=(sizes - alone * sizes.sum() / alone.sum()) / (alone + settings.size_weight),
             doublet_rate=n_doublets / (len(sample) + settings.doublet_weight),
         )
     return caller, confusion
@@ -123,10 +126,12 @@ def _first_caller(model: CountModel, depth: float, spills: bool, settings: CallS
     )
 
 
-def _learning_sums(caller: Caller, block: Block, spill: np.ndarray, log_depths: np.ndarray) -> np.ndarray:
+def _learning_sums(caller: Caller, block: Block, spill: np.ndarray) -> np.ndarray:
     damped, n = caller.damp(block), len(caller.profiles)
     scored = caller.score(damped, spill)
     found = summarize(posterior(scored, 1), np.arange(n), n, n)
     alone = posterior(scored, caller.settings.temperature).scores[:, 0]
-    per_component = [found.present.sum(axis=0), found.alone.sum(axis=0), log_depths @ found.alone]
-    return np.vstack([*per_component, alone.T @ alone, as_csr(damped).T @ (found.shares**2).astype(np.float32)])
+    counts = as_csr(damped)
+    sizes = np.log(counts.sum(axis=1) + 1) @ found.alone
+    per_component = [found.present.sum(axis=0), found.alone.sum(axis=0), sizes]
+    return np.vstack([*per_component, alone.T @ alone, counts.T @ (found.shares**2).astype(np.float32)])

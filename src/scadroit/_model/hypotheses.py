@@ -53,7 +53,7 @@ class Summary(NamedTuple):
     """The posterior of each row, over groups of components."""
 
     calls: np.ndarray
-    """The two groups of the most likely call, the larger part first. They are the same in a singlet."""
+    """The two groups of the most likely call. They are the same in a singlet."""
     confidence: np.ndarray
     alone: np.ndarray
     """Rows by groups, like the next two: the chance that the row holds this group only."""
@@ -180,6 +180,6 @@ def summarize(chances: Scored, groups: np.ndarray, n_groups: int, n_callable: in
             a, b = touched[h, 0], touched[h, 1]
             if b < n_callable and pairs[a, b] > confidence[i]:
                 confidence[i] = pairs[a, b]
-                calls[i, 0], calls[i, 1] = (a, b) if shares[i, a] >= shares[i, b] else (b, a)
+                calls[i, 0], calls[i, 1] = a, b
             pairs[a, b] = 0
     return Summary(calls, confidence, alone, present, shares)

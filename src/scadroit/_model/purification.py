@@ -4,8 +4,11 @@ With profiles `p` over all columns, and the row's background `b` as shares of th
 
     m[g] = x[0] * p[first, g] + x[1] * p[second, g] + x[2] * sum over k of b[k] * p[k, g]
 
-The row's `x` is found by EM, and its purified count is the first cell's expected part, `y * x[0] * p[first] / m`. The
-profiles start as the reference's, and are learned again from the purified counts of singlets.
+The row's `x` is found by EM. As the call may be wrong, a count `y` loses only
+
+    confidence * y * (1 - x[0] * p[first, g] / m[g])
+
+The profiles start as the reference's, and are learned again from the purified counts of singlets.
 """
 
 from __future__ import annotations
@@ -22,6 +25,9 @@ from scadroit._blocks.jit import kernel
 from scadroit._blocks.rows import Rows
 from scadroit._model.call_settings import CallSettings
 
+CALLED_ROW = np.dtype([("library", "i4"), ("first", "i4"), ("second", "i4"), ("confidence", "f4"), ("scale", "f4")])
+"""`library` is -1 for a row that stays as it is, and `second` for a singlet. `scale` brings the row to counts."""
+
 
 @dataclass(frozen=True)
 class Purifier:
@@ -33,23 +39,19 @@ class Purifier:
     """The share of each source that every row is expected to hold."""
     settings: CallSettings
 
-    def purify(
-        self, counts: sparse.csr_array, rows: np.ndarray, calls: np.ndarray, scales: np.ndarray, spill: np.ndarray
-    ) -> None:
-        """Purify some `rows` of a matrix in place. A singlet's second call is -1."""
+    def purify(self, counts: sparse.csr_array, rows: np.ndarray, calls: np.ndarray, spill: np.ndarray) -> None:
+        """Purify some `rows` of a matrix in place."""
         weights = (self.settings.background_weight, self.settings.split_weight)
         background = (spill[rows] + self.ambient).astype(np.float32)
         starts, ends = counts.indptr[rows].astype(np.int64), counts.indptr[rows + 1].astype(np.int64)
         block = Block(counts.data, counts.indices.view(np.uint32), starts, ends, counts.shape[1])
-        _keep_first(block, self.profiles, calls[rows], scales[rows], background, *weights, self.settings.purify_steps)
+        _keep_first(block, self.profiles, calls[rows], background, *weights, self.settings.purify_steps)
 
 
 def learn_purifier(
     reference: np.ndarray,
-    cohort: np.ndarray,
     singlets: Rows,
     calls: np.ndarray,
-    scales: np.ndarray,
     spill: np.ndarray,
     settings: CallSettings,
 ) -> Purifier:
@@ -57,12 +59,13 @@ def learn_purifier(
     mean = reference.mean(axis=0) + 1e-7
     start = np.vstack([reference + settings.reference_floor * mean, mean])
     start /= start.sum(axis=1, keepdims=True)
+    cohort = np.bincount(calls["first"], minlength=len(start)) / max(len(calls), 1)
     purifier = Purifier(np.ascontiguousarray(start.T, np.float32), settings.purify_ambient_share * cohort, settings)
     if not len(singlets):
         return purifier
     singlets, weight = singlets.cached(), settings.purify_profile_weight
     for _ in range(settings.purify_rounds):
-        observed = singlets.sum(partial(_own_counts, purifier), calls, scales, spill, description="Learning cells")
+        observed = singlets.sum(partial(_own_counts, purifier), calls, spill, description="Learning cells")
         expected = observed.sum(axis=1, keepdims=True) * start
         factors = (observed.sum(axis=0) + 0.5) / (expected.sum(axis=0) + 0.5)  # the platform's
         profiles = start * factors * (observed + weight) / (expected * factors + weight)
@@ -74,23 +77,20 @@ def learn_purifier(
 def purified(
     purifiers: Sequence[Purifier],
     block: Block,
-    libraries: np.ndarray,
     calls: np.ndarray,
-    scales: np.ndarray,
     spill: np.ndarray,
 ) -> sparse.csr_array:
-    """Give a block's purified counts. A row whose library is -1 stays as it is."""
+    """Give a block's purified counts."""
     counts = as_csr(block)
-    for code in np.unique(libraries[libraries >= 0]):
-        purifiers[code].purify(counts, np.flatnonzero(libraries == code), calls, scales, spill)
+    for code in np.unique(calls["library"][calls["library"] >= 0]):
+        purifiers[code].purify(counts, np.flatnonzero(calls["library"] == code), calls, spill)
     return counts
 
 
-def _own_counts(
-    purifier: Purifier, block: Block, calls: np.ndarray, scales: np.ndarray, spill: np.ndarray
-) -> np.ndarray:
-    counts = purified([purifier], block, np.zeros(len(calls), int), calls, scales, spill)
-    members = sparse.csr_array((scales, (calls[:, 0], np.arange(len(calls)))), (len(purifier.ambient), len(calls)))
+def _own_counts(purifier: Purifier, block: Block, calls: np.ndarray, spill: np.ndarray) -> np.ndarray:
+    counts, rows = as_csr(block), np.arange(len(calls))
+    purifier.purify(counts, rows, calls, spill)
+    members = sparse.csr_array((calls["scale"], (calls["first"], rows)), (len(purifier.ambient), len(calls)))
     return (members @ counts).toarray()
 
 
@@ -99,7 +99,6 @@ def _keep_first(
     block: Block,
     profiles: np.ndarray,
     calls: np.ndarray,
-    scales: np.ndarray,
     background: np.ndarray,
     background_weight: float,
     split_weight: float,
@@ -108,7 +107,12 @@ def _keep_first(
     vectors = np.empty((4, block.n_columns), np.float32)
     counts, own, other, stray = vectors[0], vectors[1], vectors[2], vectors[3]
     for i in range(len(calls)):
-        start, n, first, second = block.starts[i], block.ends[i] - block.starts[i], calls[i, 0], calls[i, 1]
+        start, n, first, second = (
+            block.starts[i],
+            block.ends[i] - block.starts[i],
+            calls[i]["first"],
+            calls[i]["second"],
+        )
         # What comes from neighbours of the row's own types cannot be told from the cells, and does no harm.
         background[i, first] = background[i, second if second >= 0 else first] = 0
         expected = np.float32(1e-9)
@@ -118,7 +122,7 @@ def _keep_first(
             gene, total = block.indices[start + j], np.float32(0)
             for k in range(profiles.shape[1]):
                 total += background[i, k] * profiles[gene, k]
-            counts[j], stray[j] = block.data[start + j] * scales[i], total / expected
+            counts[j], stray[j] = block.data[start + j] * calls[i]["scale"], total / expected
             own[j], other[j] = profiles[gene, first], profiles[gene, second]
         x_stray = expected
         x_other = np.float32((1 - x_stray) / 2 if second >= 0 else 0)
@@ -136,4 +140,5 @@ def _keep_first(
             x_own, x_other = np.float32((1 - share) * (1 - split)), np.float32((1 - share) * split)
             x_stray = np.float32(share)
         for j in range(n):
-            block.data[start + j] *= x_own * own[j] / (x_own * own[j] + x_other * other[j] + x_stray * stray[j])
+            foreign = x_other * other[j] + x_stray * stray[j]
+            block.data[start + j] *= 1 - calls[i]["confidence"] * foreign / (x_own * own[j] + foreign)

@@ -14,7 +14,7 @@ _MARKERS_PER_TYPE = 30
 def pancreas_segmented() -> AnnData:
     """Give a simulated section of segmented cells with a targeted panel, from the donors of the bulk samples.
 
-    One segment in ten also holds a neighbouring cell, and each has some RNA from the cells around it.
+    Some segments also hold a neighbouring cell of another type, and each has some RNA from the cells around it.
 
     Returns
     -------
@@ -39,25 +39,36 @@ def pancreas_segmented() -> AnnData:
     means = pd.get_dummies(labels).T.to_numpy(float) / sizes[:, None] @ cells.X
     ranks = np.argsort(np.argsort(-means / (means.mean(axis=0) + 0.2), axis=1), axis=1).min(axis=0)
     panel = np.sort(np.argsort(ranks, kind="stable")[: _MARKERS_PER_TYPE * len(sizes)])
-    whole = cells.X[:, panel][chosen]
+    placed = AnnData(cells.X[:, panel][chosen], var=cells.var.iloc[panel], obsm={"spatial": positions})
+    placed.obs_names = [f"cell{i + 1:04}" for i in range(len(types))]
+    placed.obs["cell_type"] = labels[chosen]
+    tissue = segment_badly(placed, rng, capture=0.2, joined=0.25, spill=0.08)
+    tissue.uns["source"] = f"Simulated by placing cells. {cells.uns['source']}"
+    return tissue
 
-    def captured(rows: np.ndarray, chances: np.ndarray) -> sparse.csr_matrix:
-        part = whole[rows]
-        part.data = rng.binomial(part.data.astype(int), 0.2 * np.repeat(chances, np.diff(part.indptr))).astype("f4")
+
+def segment_badly(cells: AnnData, rng: np.random.Generator, *, capture: float, joined: float, spill: float) -> AnnData:
+    """Join a share of the cells to their nearest neighbour, and add `spill` of a cell's RNA from the nearest four.
+
+    Of two joined cells, the one with more counts is the first.
+    """
+    positions, labels, n = cells.obsm["spatial"], pd.Categorical(cells.obs["cell_type"]), cells.n_obs
+
+    def captured(rows: np.ndarray, shares: np.ndarray) -> sparse.csr_matrix:
+        part = sparse.csr_matrix(cells.X)[rows]
+        chances = np.repeat(np.minimum(capture * shares, 1), np.diff(part.indptr))
+        part.data = rng.binomial(part.data.astype(int), chances).astype(np.float32)
         part.eliminate_zeros()
         return part
 
-    itself, *around = KDTree(positions).query(positions, 5)[1].T
-    own, joined = captured(itself, np.ones(len(types))), rng.random(len(types)) < 0.1
-    counts = own + captured(around[0], joined) + sum(captured(rows, rng.beta(1, 50, len(types))) for rows in around)
-    second = np.where(joined & (types[around[0]] != types), types[around[0]], -1)
-    obs = pd.DataFrame(
-        {
-            name: pd.Categorical.from_codes(codes, labels.categories)
-            for name, codes in [("cell_type", types), ("second_type", second)]
-        },
-        [f"cell{i + 1:04}" for i in range(len(types))],
+    around, totals = KDTree(positions).query(positions, 5)[1].T, np.ravel(cells.X.sum(axis=1))
+    is_joined = (rng.random(n) < joined) & (labels[around[0]] != labels[around[1]])
+    first, second = np.where(is_joined & (totals[around[1]] > totals[around[0]]), around[1::-1], around[:2])
+    own = captured(first, np.ones(n))
+    counts = (
+        own + captured(second, is_joined) + sum(captured(rows, rng.exponential(spill / 4, n)) for rows in around[1:])
     )
-    tissue = AnnData(counts, obs, cells.var.iloc[panel], obsm={"spatial": positions}, layers={"own": own})
-    tissue.uns["source"] = f"Simulated by placing cells. {cells.uns['source']}"
-    return tissue[counts.getnnz(axis=1) > 0].copy()
+    obs = pd.DataFrame({"cell_type": labels[first], "second_type": labels[second]}, cells.obs_names)
+    obs["second_type"] = obs["second_type"].where(is_joined)
+    segments = AnnData(counts, obs, cells.var, obsm={"spatial": positions}, layers={"own": own})
+    return segments[own.getnnz(axis=1) > 0].copy()

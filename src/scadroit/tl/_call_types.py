@@ -104,16 +104,18 @@ def call_types(
         for positions, rows, fitted in fit.libraries():
             model = without_twins(fitted)
             sample, spill = neighbourhood.survey(fit, positions, settings, n_threads)
-            depths = fit.depths[positions[sample]]
-            caller, of_components = learn_caller(model, rows.take(sample).cached(), depths, spill[sample], settings)
+            depth = float(np.median(fit.depths[positions]))
+            caller, of_components = learn_caller(model, rows.take(sample).cached(), depth, spill[sample], settings)
             confusion += model.to_types.T @ of_components @ model.to_types
-            learned.append((rows, spill, caller, model.to_types > 0))
+            learned.append((positions, rows, spill, caller, model.to_types > 0))
         if class_names is None:
             class_names = _named_classes(confused_classes(confusion, settings), labels, confusion.sum(axis=1))
         classes, names = pd.factorize(class_names)
-        for rows, spill, caller, members in learned:
+        for positions, rows, spill, caller, members in learned:
             reporter = Reporter(caller, members, classes, min_confidence)
-            report[rows.index] = rows.stack(reporter, spill, description="Calling")
+            report[rows.index] = rows.stack(
+                reporter, spill, fit.rna[positions].astype(np.float32), description="Calling"
+            )
 
     unknown = "no reference type" if "unknown" in names else "unknown"
     kinds = np.select([report["first"] < 0, report["confidence"] < min_confidence], [-1, 2], report["second"] >= 0)
@@ -132,7 +134,7 @@ def call_types(
         "params": without_none(params),
         "coarse": class_names,
         "unknown": unknown,
-        "spill_over": np.array([spill.sum(axis=1).mean() for _, spill, _, _ in learned]),
+        "spill_over": np.array([spill.sum(axis=1).mean() for _, _, spill, _, _ in learned]),
     }
     return target.container if copy else None
 

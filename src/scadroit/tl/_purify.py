@@ -18,7 +18,7 @@ from scadroit._inputs.containers import Container, prepare_to_write
 from scadroit._inputs.labels import encode
 from scadroit._messages import listing
 from scadroit._model.call_settings import CallSettings
-from scadroit._model.purification import learn_purifier, purified
+from scadroit._model.purification import CALLED_ROW, learn_purifier, purified
 from scadroit._storage.calls import PURIFIED, read_calls
 from scadroit._storage.formats import check_key, header, stored_keys
 from scadroit._storage.models import FittedMixtures, read_fit
@@ -39,8 +39,8 @@ def purify(
 ) -> Container | None:
     """Take each row's second cell, and the RNA from cells around it, out of its counts.
 
-    What is left is the expected part of the first cell, for all genes, to normalise and cluster as usual. It leans
-    towards the called type, so it cannot confirm the call.
+    What is left is the expected part of the first cell, for all genes, to normalise and cluster as usual. The less
+    confident a call, the less is removed. The result leans towards the called type, so it cannot confirm the call.
 
     Parameters
     ----------
@@ -76,7 +76,7 @@ def purify(
     True
     """
     result, n_threads, settings = read_result(data, key, mod), thread_count(n_jobs), CallSettings()
-    adata, calls = result.target.adata, _called_sources(result)
+    adata, calls = result.target.adata, _called_rows(result)
     check_key(adata, key_added, PURIFIED)
     if key_added in adata.layers and key_added not in stored_keys(adata, PURIFIED):
         raise ValueError(
@@ -94,21 +94,17 @@ def purify(
             "The fit used .raw, whose genes a layer cannot hold. Fit, call and purify data.raw.to_adata() instead."
         )
 
-    libraries, scales = np.full(adata.n_obs, -1), np.ones(adata.n_obs)
     spill, purifiers = np.zeros((adata.n_obs, fit.rna.shape[1] + 1), np.float32), []
-    scales[fit.rows.index], reference = fit.scales, fit.profiles
+    calls["scale"][fit.rows.index], reference = fit.scales, fit.profiles
     with serial_blas():
         for code, (positions, rows, _) in enumerate(fit.libraries()):
             sample, spill[rows.index] = neighbourhood.survey(fit, positions, settings, n_threads)
-            libraries[rows.index] = np.where(calls[rows.index, 0] < 0, -1, code)
+            calls["library"][rows.index[calls["first"][rows.index] >= 0]] = code
             index = rows.index[sample]
-            sources = calls[index, 0]
-            cohort = np.bincount(sources[sources >= 0], minlength=spill.shape[1]) / len(sources)
-            index = index[(sources >= 0) & (calls[index, 1] < 0)]
+            index = index[(calls["first"][index] >= 0) & (calls["second"][index] < 0)]
             singlets = replace(fit.rows, index=index).select(np.arange(adata.n_vars))
-            per_row = calls[index], scales[index], spill[index]
-            purifiers.append(learn_purifier(reference, cohort, singlets, *per_row, settings))
-        values = _for_all_rows(fit, partial(purified, purifiers), libraries, calls, scales, spill)
+            purifiers.append(learn_purifier(reference, singlets, calls[index], spill[index], settings))
+        values = _for_all_rows(fit, partial(purified, purifiers), calls, spill)
 
     target = result.target.for_writing(copy=copy)
     target.adata.layers[key_added] = values
@@ -116,20 +112,21 @@ def purify(
     return target.container if copy else None
 
 
-def _called_sources(result: Result) -> np.ndarray:
-    """Give each row's first and second type by position, -1 for none, and the position after the last for unknown."""
+def _called_rows(result: Result) -> np.ndarray:
+    """Read the calls, with types by their position. The one after the last stands for unknown types."""
     table, types = read_calls(result.target.adata, result.key), pd.Index(result.labels)
-    calls = np.empty((len(table), 2), np.int64)
-    for k, name in enumerate(("first", "second")):
+    calls = np.full(len(table), np.array((-1, -1, -1, 0, 1), CALLED_ROW))
+    for name in ("first", "second"):
         codes, names = encode(table[name].astype("category").cat.remove_unused_categories())
         if foreign := [label for label in names if label not in types]:
             raise ValueError(
                 f".obs['{result.key}_{name}'] holds {listing(foreign)}, which the fit does not know. Run "
                 "scadroit.tl.call_types again, and purify before renaming types."
             )
-        calls[:, k] = np.append(types.get_indexer(names), -1)[codes]
-    calls[calls[:, 0] == calls[:, 1], 1] = -1
-    calls[table["coarse"].isin([result.record.get("calls", {}).get("unknown", "unknown")])] = len(types), -1
+        calls[name] = np.append(types.get_indexer(names), -1)[codes]
+    unknown = table["coarse"].isin([result.record.get("calls", {}).get("unknown")]).to_numpy() & (calls["first"] >= 0)
+    calls["first"][unknown], calls["second"][unknown] = len(types), -1
+    calls["confidence"] = table["confidence"].mask(unknown, table["coarse_confidence"]).fillna(0).clip(0, 1)
     return calls
 
 
