@@ -21,6 +21,8 @@ class CallSettings:
     n_anchors: int = 2  # types that are tried with every partner; all pairs would take quadratic time
     doublet_rate: float = 0.2  # before the rows are seen
     doublet_weight: float = 100
+    crowded_share: float = 0.25  # beyond its two largest types, in a typical row of many cells
+    crowded_depth: float = 2000  # below which noise alone can spread a row's shares that far
 
     # Learning from the rows
     rounds: int = 3  # more let a type drift away from what the reference means by it

@@ -9,13 +9,13 @@ from scadroit._blocks.threads import serial_blas, thread_count
 from scadroit._docs import shared_docs
 from scadroit._inputs.containers import Container, prepare_to_write
 from scadroit._inputs.labels import as_text
-from scadroit._messages import listing, option
+from scadroit._messages import listing, option, warn
 from scadroit._model.call_groups import CALL, Reporter, confused_classes, without_twins
 from scadroit._model.call_settings import CallSettings
 from scadroit._model.calls import learn_caller
 from scadroit._storage.calls import CLASSES, check_call_columns, write_calls
 from scadroit._storage.formats import without_none
-from scadroit._storage.models import read_fit
+from scadroit._storage.models import FittedMixtures, read_fit
 from scadroit._storage.results import DEFAULT_KEY, Result, editable_record, read_result
 from scadroit.tl._neighbourhood import Neighbourhood
 
@@ -97,6 +97,7 @@ def call_types(
     neighbourhood = Neighbourhood.read(result, spatial_key, library_key)
     fit = read_fit(result, layer, "scadroit.tl.call_types(data, ...", n_threads, needs_counts=True)
     labels = result.labels.to_numpy()
+    _warn_of_crowds(fit, settings)
 
     report = np.full(result.target.adata.n_obs, np.array((-1, -1, np.nan, -1, np.nan), CALL))
     learned, confusion = [], np.zeros((len(labels), len(labels)))
@@ -137,6 +138,16 @@ def call_types(
         "spill_over": np.array([spill.sum(axis=1).mean() for _, _, spill, _, _ in learned]),
     }
     return target.container if copy else None
+
+
+def _warn_of_crowds(fit: FittedMixtures, settings: CallSettings) -> None:
+    some = slice(None, None, len(fit.rna) // settings.sample_rows + 1)
+    rest = np.median(np.sort(fit.rna[some], axis=1)[:, :-2].sum(axis=1))
+    if rest > settings.crowded_share and np.median(fit.depths[some]) > settings.crowded_depth:
+        warn(
+            f"A typical row has {rest:.0%} of its RNA outside its two largest types, as in spots of many cells. Calls "
+            "and their confidence hold only for rows of one or two cells. For larger spots, use the proportions."
+        )
 
 
 def _given_classes(result: Result, coarse: Mapping[str, Sequence[str]] | None) -> np.ndarray | None:
