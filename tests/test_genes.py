@@ -34,6 +34,9 @@ def pairs(ours, theirs):
         ("HLA-DRA (3122)", "HLA-DRA"),
         ("HLA-DRA|3122", "HLA-DRA"),
         ("GRCh38_HLA-DRA", "HLA-DRA"),
+        ("GRCh38-HLA-DRA", "HLA-DRA"),
+        ("mm10---Actb", "Actb"),
+        ("GRCh38.HLA.DRA", "HLA-DRA"),
         (" HLA-DRA ", "HLA-DRA"),
         ("HLA.DRA", "HLA-DRA"),
         ("X5S_rRNA", "5S_rRNA"),
@@ -66,7 +69,17 @@ def test_matching_is_symmetric_and_ignores_order(ours, theirs):
 
 
 def test_mitochondrial_genes_are_known_by_any_name():
-    yes = ["MT-CO1", "mt-Nd1", "MT.CO1", "mt:CoI", "GRCh38_MT-CO1", "ENSG00000198804.2", "ENSMUSG00000064351"]
+    yes = [
+        "MT-CO1",
+        "mt-Nd1",
+        "MT.CO1",
+        "mt:CoI",
+        "GRCh38_MT-CO1",
+        "GRCh38-MT-CO1",
+        "ND1",
+        "ENSG00000198804.2",
+        "ENSMUSG00000064351",
+    ]
     no = ["MT1A", "MTOR", "MTRNR2L1", "DNMT-AS1", "ENSG00000198805"]
     assert is_mitochondrial(pd.DataFrame(index=yes + no)).tolist() == [True] * len(yes) + [False] * len(no)
 
@@ -127,6 +140,34 @@ def test_transcripts_and_subsets_get_their_own_remedy(cells, bulk):
 def test_a_gene_list_may_mix_ids_and_symbols(cells, bulk):
     bulk.var["gene_ids"] = IDS
     assert matched(bulk, cells, genes=[*IDS[:30], *bulk.var_names[30:60]])["n_usable"] == 60
+
+
+def with_features(adata, names, kind):
+    """Add features with far more counts than the genes have."""
+    extra = np.random.default_rng(0).poisson(
+        20 * adata.X.mean() * np.arange(1, adata.n_obs + 1)[:, None] ** 0.5, (adata.n_obs, len(names))
+    )
+    var = pd.DataFrame(
+        {"feature_types": ["Gene Expression"] * adata.n_vars + [kind] * len(names)}, [*adata.var_names, *names]
+    )
+    return ad.AnnData(np.hstack([adata.to_df(), extra]), adata.obs, var)
+
+
+@pytest.mark.filterwarnings("ignore:Variable names", "error:.*more than once")
+@pytest.mark.parametrize(
+    ("names", "kind"),
+    [
+        (["G0", "G21", "G45"], "Antibody Capture"),
+        (["NegControlProbe_00042", "BLANK_0006", "Blank-17", "NegPrb3", "UnassignedCodeword_1"], "Gene Expression"),
+    ],
+)
+def test_antibodies_and_controls_are_no_genes(cells, bulk, names, kind):
+    mixed, other_cells = with_features(bulk, names, kind), with_features(cells, names, kind)
+    sa.tl.adroit_reference(other_cells, "cell_type", sample_key="donor")
+    sa.tl.deconvolve(mixed, other_cells)
+    sa.tl.deconvolve(bulk, cells)
+    np.testing.assert_allclose(mixed.obsm["proportions"], bulk.obsm["proportions"], atol=1e-3)
+    np.testing.assert_allclose(mixed.obs["proportions_unexplained"], bulk.obs["proportions_unexplained"], atol=1e-3)
 
 
 def test_match_genes_reports_and_changes_no_name(cells, bulk, capsys, tmp_path):

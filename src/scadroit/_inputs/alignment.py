@@ -15,6 +15,7 @@ from scadroit._inputs.gene_names import (
     are_row_numbers,
     best_match,
     identifiers,
+    is_gene,
     is_mitochondrial,
     listed_genes,
     names_of,
@@ -33,6 +34,8 @@ _RULE_TEXT = {
     "compound_name": "by the symbol in a compound name",
     "r_name": "as R rewrites names",
     "letter_case": "ignoring letter case",
+    "gene_table": "by another id or a former symbol",
+    "orthologue": "as orthologues",
 }
 
 
@@ -81,6 +84,7 @@ def align(
 ) -> Alignment:
     """Match by name, sum repeated genes on both sides, and refuse if too few are left."""
     var = expression.var
+    measured = is_gene(var)
     ours = identifiers(var)
     if gene_symbols is not None:
         if gene_symbols not in var:
@@ -88,27 +92,21 @@ def align(
                 option("gene_symbols", gene_symbols)
                 + f" is no column of .var. Choose from {choices(gene_symbols, var.columns)}."
             )
-        match, _, their_column = best_match(pd.DataFrame(index=names_of(var[gene_symbols])), reference.var)
+        match, _, their_column = best_match(pd.DataFrame(index=names_of(var[gene_symbols])[measured]), reference.var)
         our_column: str | None = gene_symbols
     else:
-        match, our_column, their_column = best_match(ours, reference.var)
+        match, our_column, their_column = best_match(ours[measured], reference.var)
     if _is_too_few(match, reference):
         raise ValueError(_mismatch(expression, reference, match.n_shared, ours))
     if our_column is None and are_row_numbers(ours.index):
         warn("The genes have numbers for names, so they are matched by position. Set .var_names to be sure of them.")
 
     reference, group_genes, repeated = _merge_repeats(reference, match.theirs, match.n_shared)
-    targets = np.append(group_genes, -1)[match.ours]
+    targets = np.full(len(var), -1)
+    targets[measured] = np.append(group_genes, -1)[match.ours]
     columns_per_gene = np.bincount(targets[targets >= 0], minlength=len(reference.var))
     repeated = repeated.union(reference.var.index[columns_per_gene > 1])
-    if len(repeated):
-        warn(f"{len(repeated):,} genes occur more than once, and their counts are summed: {listing(repeated)}.")
-    if match.counts.get("letter_case", 0) > match.n_shared / 10:
-        warn(
-            f"{match.counts['letter_case']:,} of {match.n_shared:,} genes match only if letter case is ignored. That "
-            "can mean another species, such as mouse (Actb) against human (ACTB), where a table of orthologues is "
-            "safer."
-        )
+    _warn_of_guesses(match, repeated)
 
     shared = columns_per_gene > 0
     mitochondrial = is_mitochondrial(reference.var) | _as_mask(targets[is_mitochondrial(ours)], len(shared))
@@ -152,6 +150,22 @@ def align(
             + "."
         )
     return Alignment(reference, targets, usable, genes is not None or reference.params["genes"] == "list", report)
+
+
+def _warn_of_guesses(match: NameMatch, repeated: pd.Index) -> None:
+    if match.species:
+        warn(
+            f"The mixtures have {match.species[0]} gene names and the reference {match.species[1]} ones, so "
+            f"{match.n_shared:,} genes are matched as orthologues. Markers differ between species, and a reference of "
+            "the mixtures' own is more accurate."
+        )
+    elif len(repeated):
+        warn(f"{len(repeated):,} genes occur more than once, and their counts are summed: {listing(repeated)}.")
+    if not match.species and match.counts.get("letter_case", 0) > match.n_shared / 10:
+        warn(
+            f"{match.counts['letter_case']:,} of {match.n_shared:,} genes match only if letter case is ignored. Check "
+            "that both are of one species: orthologues are known only for human and mouse."
+        )
 
 
 def describe(report: dict[str, Any]) -> str:
@@ -199,7 +213,8 @@ def _merge_repeats(reference: Reference, groups: np.ndarray, n_groups: int) -> t
     group_genes = matched[np.unique(groups[matched], return_index=True)[1]]
     into = np.arange(len(groups))
     into[matched] = group_genes[groups[matched]]
-    return reference.merge_genes(into), group_genes, reference.var.index[into[into != np.arange(len(into))]].unique()
+    merged = (into != np.arange(len(into))) & reference.mean.any(axis=0)  # an antibody of a gene's name has no counts
+    return reference.merge_genes(into), group_genes, reference.var.index[into[merged]].unique()
 
 
 def _types_without_markers(reference: Reference, usable: np.ndarray, mitochondrial: np.ndarray) -> np.ndarray:
@@ -236,8 +251,8 @@ def _mismatch(expression: Expression, reference: Reference, n_shared: int, ours:
         remedy = "These are transcripts: sum them to genes first, as tximport or Salmon's --geneMap does."
     else:
         remedy = (
-            "Check that both are of one species. If one has Ensembl ids and the other symbols, add the other kind "
-            "as a column on either side."
+            "Symbols, Ensembl ids and Entrez ids of human and mouse are translated. For other species or names, such "
+            "as probes, add a column of the other side's kind of names."
         )
     return (
         f"Too few shared genes: {n_shared:,} of the mixtures' {len(ours):,} ({listing(ours.index[:3])}, ...) are among "

@@ -3,62 +3,38 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sized
+from dataclasses import dataclass, replace
+from functools import cache
 from itertools import product
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from scadroit._inputs import gene_table
 from scadroit._inputs.labels import as_text
+from scadroit._inputs.spellings import NO_NAME, as_arrow, capitals, ensembl_ids, r_names, symbols, unambiguous
 
-_MITOCHONDRIAL = re.compile(r"mt[-.:_]", re.IGNORECASE)
-# Of human and mouse, for lists that have no symbols.
-_MITOCHONDRIAL_IDS = {
-    *(f"ENSG00000{n}" for n in (198695, 198712, 198727, 198763, 198786, 198804, 198840, 198886, 198888, 198899)),
-    *(f"ENSG00000{n}" for n in (198938, 210082, 211459, 212907, 228253)),
-    *(f"ENSMUSG000000{n}" for n in (*range(64336, 64373), 65947)),
-}
-_MITOCHONDRIAL_HINT = r"[Mm][Tt]|ENSG00000(?:198|210082|211459|212907|228253)|ENSMUSG0000006[45]"
-_ENSEMBL = re.compile(r"(?<![A-Za-z0-9])ENS[A-Z]*G\d{6,}")
-_VERSIONED = r"ENS[A-Z]*G\d+(?:\.\d+)?"
-_AROUND_SYMBOL = re.compile(
-    rf"^{_VERSIONED}[-|_:;,. ]+(?=\w*[A-Za-z])(?!PAR_Y)|[-|_:;,. (]+{_VERSIONED}\)?$"
-    r"|\|.*| \(\d+\)$"  # a further field, such as an Entrez id
-    r"|^(?:GRC[hm]\d+|hg\d\d|mm\d\d)_+"  # the genome, which Cell Ranger adds if there are two
+_OTHER_THAN_SYMBOL = r"ENS(MUS)?G\d|^(\d+|ND\dL?|COX\d|ATP\d|CYTB)$"  # the last are NCBI's, for MT-ND1 and so on
+_NO_GENE = (
+    r"(?i)(?:neg(?:ative)?[-_ ]?(?:control|prb|probe)|(?:unassigned|deprecated)[-_]?(?:codeword|ENS)|blank[-_. ]?\d"
+    r"|negative\d|systemcontrol|falsecode|intergenic[-_]region|antisense[-_]|ERCC[-_.]\d{5})"
 )
-_NOT_IN_R_NAMES = re.compile(r"[^A-Za-z0-9.]")
+_ENTREZ_HEADING = re.compile(r"entrez|ncbi|^gene.?ids?$", re.IGNORECASE)
+_DENSE_IDS = 22_800  # up to here, numbers of any kind are often someone's Entrez id: at most 74% of a stretch
 _MANY_GENES = 1000
-_NO_NAME = ["", "-", "?", ".", "NA", "N/A", "NaN", "nan", "None", "<NA>"]
 
+type _Rules = dict[str, Callable[[pa.Array, int], pa.Array]]
+"""Each turns the names of side 0 or 1 into keys. They are tried in order, on the genes that are still unmatched."""
 
-def _ensembl_id(name: str) -> str | None:
-    return found.group() if "ENS" in name and (found := _ENSEMBL.search(name)) else None
-
-
-def _symbol(name: str) -> str:
-    return name if name.isalnum() else _AROUND_SYMBOL.sub("", name.strip())
-
-
-def _r_name(name: str) -> str:
-    name = _symbol(name)
-    name = name if name.isalnum() else _NOT_IN_R_NAMES.sub(".", name)
-    return f"X{name}" if name[:1].isdigit() else name
-
-
-@dataclass(frozen=True)
-class _Rule:
-    key: Callable[[str], str | None]
-    merges: bool
-    """Whether different names with one key are the same gene. If not, they are ambiguous and stay unmatched."""
-
-
-# Tried in order, each on the genes that are still unmatched.
-RULES = {
-    "ensembl_id": _Rule(_ensembl_id, merges=True),
-    "compound_name": _Rule(_symbol, merges=True),
-    "r_name": _Rule(_r_name, merges=False),
-    "letter_case": _Rule(lambda name: _r_name(name).upper(), merges=False),
+_SPELLINGS: _Rules = {
+    "exact": lambda names, _: names,
+    "ensembl_id": lambda names, _: ensembl_ids(names),
+    "compound_name": lambda names, _: symbols(names),
+    "r_name": lambda names, _: unambiguous(r_names(symbols(names)), names),
+    "letter_case": lambda names, _: unambiguous(capitals(symbols(names)), names),
 }
 
 
@@ -70,6 +46,8 @@ class NameMatch:
     theirs: np.ndarray
     counts: dict[str, int]
     """Number of groups that each rule found."""
+    species: tuple[str, ...] = ()
+    """Of each side, if they differ."""
 
     @property
     def n_shared(self) -> int:
@@ -78,47 +56,89 @@ class NameMatch:
 
 
 def match_names(ours: pd.Index, theirs: pd.Index) -> NameMatch:
-    """Match two lists of names exactly, and then what is left by each of `RULES`."""
+    """Match two lists of names by their spelling, and what is left through the table of human and mouse genes."""
+    return _with_table(_match_spellings(ours, theirs), ours, theirs)
+
+
+def _match_spellings(ours: pd.Index, theirs: pd.Index) -> NameMatch:
     if ours.equals(theirs) and ours.is_unique and not ours.hasnans:
         return NameMatch(np.arange(len(ours)), np.arange(len(ours)), {"exact": len(ours)})
-    names = [side.to_numpy(dtype=object, na_value="") for side in (ours, theirs)]
-    groups = [np.full(len(side), -1) for side in names]
-    counts: dict[str, int] = {}
-    for rule_name, rule in {"exact": _Rule(str, merges=True), **RULES}.items():
+    return _extend(_no_match(ours, theirs), _SPELLINGS, ours, theirs)
+
+
+def _no_match(ours: Sized, theirs: Sized) -> NameMatch:
+    return NameMatch(np.full(len(ours), -1), np.full(len(theirs), -1), {})
+
+
+def _extend(match: NameMatch, rules: _Rules, *sides: pd.Index) -> NameMatch:
+    names = [as_arrow(side) for side in sides]
+    groups, counts = [match.ours.copy(), match.theirs.copy()], dict(match.counts)
+    for rule_name, rule in rules.items():
         unmatched = [np.flatnonzero(group < 0) for group in groups]
         if not all(map(len, unmatched)):
             break
-        keys = [_keys(side[left], rule) for side, left in zip(names, unmatched, strict=True)]
-        common = keys[0].dropna().unique().intersection(keys[1].dropna().unique())
+        keys = [rule(names[side].take(left), side) for side, left in enumerate(unmatched)]
+        common = keys[0].filter(pc.is_in(keys[0], keys[1], skip_nulls=True)).unique()
         for group, left, side_keys in zip(groups, unmatched, keys, strict=True):
-            found = common.get_indexer(side_keys)
+            found = pc.index_in(side_keys, common).fill_null(-1).to_numpy()
             group[left[found >= 0]] = found[found >= 0] + sum(counts.values())
         if len(common):
             counts[rule_name] = len(common)
     return NameMatch(groups[0], groups[1], counts)
 
 
-def _keys(names: np.ndarray, rule: _Rule) -> pd.Index:
-    keys = pd.Index([rule.key(str(name)) for name in names], dtype=object)
-    keys = keys.where(~(keys.isin(_NO_NAME) | pd.Index(names, dtype=object).isin(_NO_NAME)), None)
-    if rule.merges or keys.is_unique:
-        return keys
-    distinct = keys[~pd.Index(names, dtype=object).duplicated()]
-    return keys.where(~keys.isin(distinct[distinct.duplicated()]), None)
+def _with_table(match: NameMatch, ours: pd.Index, theirs: pd.Index) -> NameMatch:
+    """Add other ids and former symbols. Between species, orthologues go before names that merely look alike."""
+    by_case = match.counts.get("letter_case", 0) > match.n_shared / 10
+    if not by_case and (match.ours.min(initial=0) >= 0 or match.theirs.min(initial=0) >= 0):
+        return match
+    (first, our_share), (second, their_share) = _species(ours), _species(theirs)
+    if not (our_share and their_share):
+        return match
+
+    def keys(names: pa.Array, side: int) -> pa.Array:
+        genes = gene_table.look_up(names)[(first, second)[side]]
+        genes = genes if first == second else gene_table.families()[genes]
+        return pa.array(genes, mask=genes < 0)
+
+    if first == second:
+        return _extend(match, {"gene_table": keys}, ours, theirs)
+    if min(our_share, their_share) < 0.25:  # some other species
+        return match
+    match = _extend(_no_match(ours, theirs), {"orthologue": keys} | _SPELLINGS, ours, theirs)
+    return replace(match, species=(gene_table.SPECIES[first], gene_table.SPECIES[second]))
+
+
+def _species(names: pd.Index) -> tuple[int, float]:
+    """Give the likelier species of the table, and the share of the names that it has."""
+    some = names[:: 1 + len(names) // _MANY_GENES].astype(str).fillna("")
+    if _are_numbers(some) and (are_row_numbers(names) or not _are_entrez_ids(some)):
+        return 0, 0.0
+    known = gene_table.look_up(as_arrow(some)) >= 0
+    # Most symbols are in both, and mouse ones are written Actb. In capitals, the others decide.
+    is_mouse_style = np.array([not name.isupper() for name in some], bool)
+    species = int(np.argmax((known * (1 + 0.1 * np.array([~is_mouse_style, is_mouse_style]))).sum(axis=1)))
+    return species, known[species].mean()
+
+
+def _are_entrez_ids(names: pd.Index) -> bool:
+    numbers = [name for name in names[:: 1 + len(names) // _MANY_GENES].astype(str).fillna("") if name.isdecimal()]
+    numbers = [name for name in numbers if int(name) <= _DENSE_IDS] or numbers
+    return bool(numbers) and (gene_table.look_up(pa.array(numbers, pa.large_string())) >= 0).mean(axis=1).max() > 0.85
 
 
 def names_of(column: pd.Series) -> pd.Index:
     """Give a column as text, with an empty string where a gene has no name."""
     if pd.api.types.infer_dtype(column) != "string":
         column = column.astype(object).map(as_text, na_action="ignore")
-    return pd.Index(column.mask(column.isin(_NO_NAME)).fillna("").astype(str))
+    return pd.Index(column.mask(column.isin(NO_NAME)).fillna("").astype(str))
 
 
 def identifiers(var: pd.DataFrame) -> pd.DataFrame:
     """Keep the columns of `var` that could name genes: text, or Entrez ids, that differ from gene to gene."""
     columns = {}
     for name, column in var.items():
-        if isinstance(name, str) and (column.dtype.kind in "OU" or "entrez" in name.lower()):
+        if isinstance(name, str) and (column.dtype.kind in "OU" or _ENTREZ_HEADING.search(name)):
             if len(column) > _MANY_GENES and column.nunique() < 10:  # such as the genome, spared the work below
                 continue
             names = names_of(column)
@@ -129,26 +149,49 @@ def identifiers(var: pd.DataFrame) -> pd.DataFrame:
 
 def best_match(ours: pd.DataFrame, theirs: pd.DataFrame) -> tuple[NameMatch, str | None, str | None]:
     """Match two tables of `identifiers` by their indexes or, if that leaves many out, by the best pair of columns."""
-    enough = 0.9 * min(len(ours), len(theirs))
-    nothing = NameMatch(np.full(len(ours), -1), np.full(len(theirs), -1), {})
-    best: tuple[NameMatch, str | None, str | None] = nothing, None, None
-    best_score = 0.0
-    for our_column, their_column in product((None, *ours.columns), (None, *theirs.columns)):
+    n_possible = min(len(ours), len(theirs))
+    pairs = list(product(_columns_of_names(ours), _columns_of_names(theirs)))
+
+    @cache
+    def spelled(our_column: str | None, their_column: str | None) -> NameMatch:
         sides = _names(ours, our_column), _names(theirs, their_column)
-        if any(map(are_row_numbers, sides)) and not sides[0].equals(sides[1]):
-            continue
-        match = match_names(*sides)
-        # Numbers meet by chance, as row numbers or as ids of different kinds, so words go before them.
-        score = match.n_shared * (0.1 if all(map(_are_numbers, sides)) else 1)
-        if score > 1.1 * best_score:
-            best, best_score = (match, our_column, their_column), score
-        if best_score >= enough:
-            break
-    return best
+        return _match_spellings(*sides) if _are_of_one_kind(*sides) else _no_match(*sides)
+
+    def looked_up(our_column: str | None, their_column: str | None) -> NameMatch:
+        return _with_table(spelled(our_column, their_column), _names(ours, our_column), _names(theirs, their_column))
+
+    def best_of(matcher: Callable[..., NameMatch]) -> tuple[NameMatch, str | None, str | None]:
+        best: tuple[NameMatch, str | None, str | None] = _no_match(ours, theirs), None, None
+        for pair in pairs:
+            if best[0].n_shared < 0.9 * n_possible and (match := matcher(*pair)).n_shared > 1.1 * best[0].n_shared:
+                best = match, *pair
+        return best
+
+    # The objects' own columns go before the table, which may be of another release.
+    match, *pair = best_of(spelled)
+    return (looked_up(*pair), pair[0], pair[1]) if match.n_shared >= n_possible / 2 else best_of(looked_up)
+
+
+def _columns_of_names(table: pd.DataFrame) -> list[str | None]:
+    """Leave out numbers that are no Entrez ids, such as lengths or positions, which would meet ids by chance."""
+    words = [name for name in table if not _are_numbers(pd.Index(table[name]))]
+    ids = [
+        name
+        for name in table
+        if name not in words and (_ENTREZ_HEADING.search(name) or _are_entrez_ids(pd.Index(table[name])))
+    ]
+    return [*words, None, *ids] if _are_numbers(table.index) else [None, *words, *ids]
+
+
+def _are_of_one_kind(ours: pd.Index, theirs: pd.Index) -> bool:
+    if ours.equals(theirs) or not (_are_numbers(ours) or _are_numbers(theirs)):
+        return True
+    return not (are_row_numbers(ours) or are_row_numbers(theirs)) and _are_entrez_ids(ours) == _are_entrez_ids(theirs)
 
 
 def _are_numbers(names: pd.Index) -> bool:
-    return all(str(name).isdigit() or name == "" for name in names[:20])
+    given = [str(name) for name in names[:: 1 + len(names) // 200] if name]
+    return sum(name.replace(".", "", 1).isdecimal() for name in given) > 0.9 * len(given)
 
 
 def are_row_numbers(names: pd.Index) -> bool:
@@ -164,18 +207,28 @@ def _names(table: pd.DataFrame, column: str | None) -> pd.Index:
 def is_mitochondrial(table: pd.DataFrame) -> np.ndarray:
     """Mask the genes that any of their `identifiers` marks as mitochondrial."""
     found = np.zeros(len(table), bool)
-    for column in (None, *table.columns):
-        names = _names(table, column).astype(str)
-        candidates = np.flatnonzero(names.str.contains(_MITOCHONDRIAL_HINT))
-        found[candidates] |= np.array([_is_mitochondrial(name) for name in names[candidates].tolist()], bool)
+    for column in _columns_of_names(table):
+        given = _names(table, column)
+        names = as_arrow(given)
+        is_marked = pc.match_substring_regex(symbols(names), "^mt[-.:_]", ignore_case=True)
+        has_others = pc.any(pc.match_substring_regex(names, _OTHER_THAN_SYMBOL)).as_py()
+        if has_others and not (_are_numbers(given) and (are_row_numbers(given) or not _are_entrez_ids(given))):
+            is_marked = pc.or_(is_marked, pc.is_in(gene_table.keys_of(names), gene_table.mitochondrial_names()))
+        found |= is_marked.fill_null(False).to_numpy(zero_copy_only=False)
     return found
 
 
-def _is_mitochondrial(name: str) -> bool:
-    return bool(_MITOCHONDRIAL.match(_symbol(name))) or _ensembl_id(name) in _MITOCHONDRIAL_IDS
+def is_gene(var: pd.DataFrame) -> np.ndarray:
+    """Mask the features that measure a gene's RNA, unlike antibodies, guides, control probes, blanks and spike-ins."""
+    found = ~np.asarray(var.index.astype(str).str.match(_NO_GENE, na=False))
+    for name in var.columns.intersection(["feature_types", "feature_type"]):
+        # CELLxGENE keeps biotypes under this name.
+        if (is_rna := var[name].isin(["Gene Expression"]).to_numpy()).any():
+            found &= is_rna | var[name].isna().to_numpy()
+    return found
 
 
 def listed_genes(table: pd.DataFrame, wanted: pd.Index) -> tuple[np.ndarray, np.ndarray]:
     """Mask the genes of a table of `identifiers` that the user listed, and the listed names that were found."""
-    matches = [match_names(wanted, _names(table, column)) for column in (None, *table.columns)]
+    matches = [match_names(wanted, _names(table, column)) for column in _columns_of_names(table)]
     return np.any([match.theirs >= 0 for match in matches], 0), np.any([match.ours >= 0 for match in matches], 0)
