@@ -65,6 +65,7 @@ def test_ids_give_the_proportions_that_symbols_give(islets, pattern):
     np.testing.assert_allclose(found, expected, atol=0.01)
 
 
+@pytest.mark.filterwarnings("ignore:Variable names")
 def test_a_mouse_reference_finds_human_beta_cells(islets):
     cells, bulk, expected, table, genes = islets
     symbols = table[table["mouse"] & ~table["name"].str.startswith("ENS")].groupby("gene")["name"].first()

@@ -124,7 +124,7 @@ def _species(names: pd.Index) -> tuple[int, float]:
 def _are_entrez_ids(names: pd.Index) -> bool:
     numbers = [name for name in names[:: 1 + len(names) // _MANY_GENES].astype(str).fillna("") if name.isdecimal()]
     numbers = [name for name in numbers if int(name) <= _DENSE_IDS] or numbers
-    return bool(numbers) and (gene_table.look_up(pa.array(numbers, pa.large_string())) >= 0).mean(axis=1).max() > 0.85
+    return bool(numbers) and bool((gene_table.look_up(as_arrow(pd.Index(numbers))) >= 0).mean(axis=1).max() > 0.85)
 
 
 def names_of(column: pd.Series) -> pd.Index:
