@@ -14,6 +14,7 @@ from scadroit._inputs.colors import default_colors
 from scadroit._inputs.containers import Container, Target, in_memory, resolve, tables_of
 from scadroit._inputs.labels import type_positions
 from scadroit._messages import MissingError, listing
+from scadroit._storage.calls import clear_calls
 from scadroit._storage.formats import RESULT, check_version, header, loaded, stored_keys
 
 DEFAULT_KEY = "proportions"
@@ -76,6 +77,7 @@ def write_result(
     """Store a new fit, and clear what was derived from the one before it."""
     adata.uns[key] = header(RESULT) | record
     clear_tables(adata, key, DERIVED_TABLES)
+    clear_calls(adata, key)
     for name in (*MODEL_SLOTS, *COUNT_MODEL_SLOTS):
         adata.varm.pop(f"{key}_{name}", None)
     write_table(adata, key, per_row["proportions"], pd.Index(record["cell_types"].tolist()))

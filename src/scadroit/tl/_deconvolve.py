@@ -119,7 +119,7 @@ def deconvolve(
         The model: matched genes, the reference's CPM, and each library's weights and platform factors. The default
         method adds `"proportions_adapted"` and `"proportions_dispersions"`.
 
-    Intervals and calibration of an earlier fit under the same key are deleted.
+    Intervals, calibration and calls of an earlier fit under the same key are deleted.
 
     Examples
     --------
