@@ -22,7 +22,7 @@ LAYERS = [
     {"tl", "pp", "get", "sim", "metrics"},
     {"_spatial"},
     {"_storage"},
-    {"_inputs"},
+    {"_inputs", "_tables"},
     {"_methods"},
     {"_model"},
     {"_reference"},

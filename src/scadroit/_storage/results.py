@@ -41,7 +41,10 @@ class Result:
     def uncalibrated(self) -> pd.DataFrame:
         """The proportions as the method gave them."""
         table = self.target.adata.obsm.get(f"{self.key}_uncalibrated")
-        return self.proportions if table is None else in_memory(table)[self.proportions.columns]
+        if table is None:
+            return self.proportions
+        table = in_memory(table).reindex(columns=self.proportions.columns)
+        return table.where(table.notna().to_numpy(), self.proportions.to_numpy())  # joined from an uncalibrated fit
 
     def columns(self, wanted: Any, argument: str) -> pd.Index:
         """Find columns by label or stored name."""

@@ -13,9 +13,8 @@ from tqdm import tqdm
 from scadroit._blocks.threads import progress_options, serial_blas, thread_count
 from scadroit._docs import shared_docs
 from scadroit._inputs.alignment import align, describe
-from scadroit._inputs.containers import Container, Target, prepare_to_write, resolve
+from scadroit._inputs.containers import Container, prepare_to_write, resolve
 from scadroit._inputs.fractions import CellSizes, conversion, rna_per_cell
-from scadroit._inputs.labels import type_positions
 from scadroit._inputs.libraries import Library, chosen_rows, count_expressed, open_libraries, split_libraries
 from scadroit._inputs.values import Expression
 from scadroit._messages import either, listing, logger, option, warn
@@ -23,17 +22,11 @@ from scadroit._methods import DEFAULT_METHOD, METHODS
 from scadroit._methods._method import Fractions, Method
 from scadroit._methods._solve import Solution, solve
 from scadroit._model.diagnostics import LOOKALIKE_ERROR
-from scadroit._reference.reference import Reference
 from scadroit._storage.formats import RESULT, check_key, without_none
 from scadroit._storage.models import model_entries
-from scadroit._storage.references import (
-    ReferenceLike,
-    find_reference,
-    has_own_reference,
-    load_reference,
-    read_reference,
-)
+from scadroit._storage.references import ReferenceLike, has_own_reference
 from scadroit._storage.results import DEFAULT_KEY, write_result
+from scadroit.tl._choose_reference import CellTypes, choose_reference, default_fractions, type_entries
 
 
 @shared_docs
@@ -43,14 +36,14 @@ def deconvolve(
     *,
     method: str = DEFAULT_METHOD,
     reference_key: str | None = None,
-    cell_types: Sequence[str] | None = None,
+    cell_types: CellTypes | None = None,
     genes: Sequence[str] | None = None,
     layer: str | None = None,
     use_raw: bool = False,
     gene_symbols: str | None = None,
     mask_obs: str | np.ndarray | pd.Series | None = None,
     mask_var: str | np.ndarray | pd.Series | None = None,
-    fractions: Fractions = "cells",
+    fractions: Fractions | None = None,
     cell_sizes: CellSizes | None = None,
     library_key: str | None = None,
     options: Mapping[str, Any] | None = None,
@@ -66,14 +59,16 @@ def deconvolve(
     data
         Mixtures as rows, in counts, CPM or TPM: in memory, backed or as a Dask array.
     reference
-        An object that :func:`~scadroit.tl.adroit_reference` has written to, or the path of one. By default, the
-        reference that :func:`~scadroit.pp.match_genes` attached, or the one in another modality.
+        An object that :func:`~scadroit.tl.adroit_reference` has written to, a DataFrame of genes by types, or the path
+        of either. By default, the reference that :func:`~scadroit.pp.match_genes` attached, or the one in another
+        modality.
     method
         `"likelihood"`, `"adroit"`, `"cscd"`, `"bisque"` or `"nnls"`.
     reference_key
         Which reference to use, if the object has several.
     cell_types
-        Types to fit. By default, all.
+        Types to fit: by default all, except clusters of empty droplets. Or types to pool before the fit, as in
+        `{"T": ["CD4", "CD8"]}`, beside which the others stay.
     genes
         Genes to fit, in place of the method's own choice.
     layer
@@ -86,7 +81,7 @@ def deconvolve(
     mask_var
         Genes that the method may choose from.
     fractions
-        Report fractions of `"cells"`, or of `"rna"`.
+        Report fractions of `"cells"`, or of `"rna"`. By default cells, but RNA with a table as the reference.
     cell_sizes
         RNA per cell of each type, in any unit, in place of the estimate from the reference's total counts.
     library_key
@@ -136,7 +131,8 @@ def deconvolve(
         prepare_to_write(target.adata)
     chosen = _choose_method(method, options or {})
     n_threads = thread_count(n_jobs)
-    summary, reference_key, attached_symbols = _choose_reference(target, reference, reference_key, cell_types)
+    summary, reference_key, attached_symbols = choose_reference(target, reference, reference_key, cell_types)
+    fractions = fractions or default_fractions(summary, cell_sizes)
     sizes = rna_per_cell(summary, cell_sizes, chosen)
     to_fractions = conversion(summary, sizes, chosen.fractions, fractions)
     expression = Expression(target.adata, layer, use_raw, "scadroit.tl.deconvolve(data, ...")
@@ -182,9 +178,7 @@ def deconvolve(
     record = {
         "method": method,
         "params": without_none(params) | models[libraries[0].name].params,
-        "cell_types": summary.types.to_numpy(dtype=object),
-        "labels": summary.labels,
-        "colors": summary.colors,
+        **type_entries(summary),
         "cell_sizes": sizes,
         "matching": matching | {"n_used": int((per_gene["weights"] > 0).any(axis=1).sum())},
         "n_without_estimate": n_failed,
@@ -238,23 +232,3 @@ def _choose_method(name: str, options: Mapping[str, Any]) -> Method:
             option("method", name) + f" has no option {listing(unknown)}. Its options are: {listing(accepted)}."
         )
     return replace(method, fit=partial(method.fit, **options))
-
-
-def _choose_reference(
-    target: Target, source: ReferenceLike | None, key: str | None, cell_types: Sequence[str] | None
-) -> tuple[Reference, str, str | None]:
-    """Give the reference, its key, and the `gene_symbols` that it was attached with."""
-    gene_symbols = None
-    if source is None:
-        holder, key = find_reference(target.container, key, prefer=target.mod)
-        reference, gene_symbols = read_reference(holder, key), holder.uns[key].get("gene_symbols")
-    else:
-        reference, key = load_reference(source, key)
-    if cell_types is not None:
-        kept = pd.unique(type_positions(cell_types, reference.types, reference.labels, "cell_types"))
-        if len(kept) < 2:
-            raise ValueError(
-                option("cell_types") + f" needs at least two cell types. Choose from {listing(reference.types)}."
-            )
-        reference = reference.take_types(kept)
-    return reference, key, gene_symbols
