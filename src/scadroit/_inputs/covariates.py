@@ -8,6 +8,7 @@ import pandas as pd
 from scadroit._inputs.containers import Target
 from scadroit._messages import MissingError, choices, listing
 
+MIN_REPLICATES = 3
 _MAX_LEVELS = 200
 # A column in Q('...'), or a bare name that is neither a function nor a keyword. Other text in quotes is passed over.
 _WORD = re.compile(r"""Q\(\s*(['"])(?P<quoted>.*?)\1|(['"]).*?\3|(?<![\w.])(?P<bare>\w++)(?!\(|\s*=[^=])""")
@@ -59,6 +60,25 @@ def ordered_covariate(target: Target, name: str, rows: np.ndarray) -> pd.DataFra
             "pandas.Categorical(values, categories=[...], ordered=True), or use method='regression'."
         )
     return column.cat.codes.astype(np.float64).to_frame(name if column.cat.ordered else f"{name}[T.{levels[-1]}]")
+
+
+def check_design(design: pd.DataFrame, n_replicates: int, replicates: str) -> None:
+    """Refuse a design whose terms cannot all be tested. `replicates` says what those are, such as donors."""
+    terms, values = design.columns.drop("Intercept", errors="ignore"), design.to_numpy()
+    if not len(terms):
+        raise ValueError("The formula names no covariate. Write it as in '~ hba1c + age'.")
+    if len(infinite := design.columns[~np.isfinite(values).all(axis=0)]):
+        raise ValueError(f"{listing(infinite)} has infinite values. Set them to NaN to leave those samples out.")
+    if n_replicates < MIN_REPLICATES or len(design) <= design.shape[1]:
+        raise ValueError(
+            f"{n_replicates} {replicates} are too few to test {listing(terms)}: it takes at least {MIN_REPLICATES}, "
+            "and more than the model has coefficients. Use fewer terms, and convert numbers that are stored as text "
+            "with pandas.to_numeric."
+        )
+    if np.linalg.matrix_rank(values / np.maximum(np.linalg.norm(values, axis=0), 1e-300)) < design.shape[1]:
+        raise ValueError(
+            f"The effects of {listing(terms)} cannot be told apart, as one follows from the others. Leave one out."
+        )
 
 
 def _complete_rows(target: Target, names: list[str], rows: np.ndarray) -> pd.DataFrame:

@@ -17,8 +17,8 @@ _NOISE_CV, _NOISE_ROWS = 0.2, 5
 
 
 @dataclass(frozen=True)
-class _Sums:
-    """Of a weighted regression of the genes' shares on the types' shares."""
+class Sums:
+    """Of a weighted regression of the genes' shares on the types' shares. The weights average 1."""
 
     gram: np.ndarray
     products: np.ndarray
@@ -27,32 +27,22 @@ class _Sums:
     depth: float
 
 
-def _sum_rows(rows: Rows, scales: np.ndarray, depths: np.ndarray, rna: np.ndarray) -> _Sums:
+def row_weights(depths: np.ndarray) -> np.ndarray:
+    """Weigh rows by the precision of their genes' shares."""
     weights = 1 / (1 / depths + 1 / _SATURATING_DEPTH)
-    weights /= weights.mean()
+    return weights / weights.mean()
+
+
+def sum_rows(rows: Rows, scales: np.ndarray, depths: np.ndarray, rna: np.ndarray) -> Sums:
+    """Read packed rows once. `scales` brings them to counts."""
+    weights = row_weights(depths)
     sums = rows.sum(regression_sums, scales / depths, weights, rna)
-    return _Sums((rna.T * weights) @ rna, sums[:, :-1], sums[:, -1], len(rows), 1 / np.mean(weights / depths))
+    return Sums((rna.T * weights) @ rna, sums[:, :-1], sums[:, -1], len(rows), 1 / np.mean(weights / depths))
 
 
-def estimate_profiles(
-    rows: Rows,
-    scales: np.ndarray,
-    depths: np.ndarray,
-    rna: np.ndarray,
-    groups: np.ndarray,
-    reference: np.ndarray,
-    n_molecules: np.ndarray,
-    n_threads: int,
-) -> np.ndarray:
-    """Give each gene's share of each type's RNA, as groups by genes by types. `reference` is types by genes.
-
-    `rows` must be packed, and `scales` brings them to counts.
-    """
-    sums = [
-        _sum_rows(rows.take(mask), scales[mask], depths[mask], rna[mask])
-        for mask in (groups == code for code in range(groups.max() + 1))
-    ]
-    n_rows, depth = len(rows), min(part.depth for part in sums)
+def estimate_profiles(sums: list[Sums], reference: np.ndarray, n_molecules: np.ndarray, n_threads: int) -> np.ndarray:
+    """Give each gene's share of each type's RNA, as groups by genes by types. `reference` is types by genes."""
+    n_rows, depth = sum(part.n_rows for part in sums), min(part.depth for part in sums)
     observed = np.sum([part.products.sum(axis=1) for part in sums], axis=0) / n_rows
     cohort = np.sum([part.gram.sum(axis=0) for part in sums], axis=0) / n_rows
     centres, factor_variance = _prior_centres(observed, cohort, reference, n_molecules, n_rows * depth)
@@ -97,7 +87,7 @@ def _prior_centres(
 ) -> tuple[np.ndarray, float]:
     """Move the reference's profiles to the mixtures' platform. Genes that it lacks start equal in all types."""
     matched = reference.any(axis=0)
-    reference = reference / reference.sum(axis=1, keepdims=True) * observed[matched].sum()
+    reference = reference / np.maximum(reference.sum(axis=1, keepdims=True), 1e-30) * observed[matched].sum()
     # A gamma prior worth half a molecule, at the mean of all types: a small type's zero rules nothing out.
     pooled = np.average(reference, axis=0, weights=n_molecules)
     reference = np.where(

@@ -5,6 +5,7 @@ from scadroit.tl._associate import associate
 from scadroit.tl._calibrate import calibrate
 from scadroit.tl._cross_validate import cross_validate
 from scadroit.tl._deconvolve import deconvolve
+from scadroit.tl._differential_expression import differential_expression
 from scadroit.tl._intervals import intervals
 from scadroit.tl._reference import adroit_reference
 from scadroit.tl._type_expression import type_expression
@@ -16,6 +17,7 @@ __all__ = [
     "calibrate",
     "cross_validate",
     "deconvolve",
+    "differential_expression",
     "intervals",
     "type_expression",
 ]

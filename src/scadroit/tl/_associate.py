@@ -8,16 +8,14 @@ import pandas as pd
 
 from scadroit._docs import shared_docs
 from scadroit._inputs.containers import Container, Target
-from scadroit._inputs.covariates import design_matrix, ordered_covariate
+from scadroit._inputs.covariates import check_design, design_matrix, ordered_covariate
 from scadroit._inputs.labels import encode
 from scadroit._messages import listing, warn
-from scadroit._storage.results import DEFAULT_KEY, read_result
+from scadroit._storage.results import DEFAULT_KEY, Result, read_result
 from scadroit.metrics._measures import DETECTION_THRESHOLD
 from scadroit.tl._association_tests import Alternative, Scale, jonckheere, regress, spearman, to_scale
 
 type Test = Literal["regression", "spearman", "jonckheere"]
-
-_MIN_DONORS = 3
 
 
 @shared_docs
@@ -96,16 +94,17 @@ def associate(
 
     _check_options(method, scale, alternative, pseudocount)
     result = read_result(data, key, mod)
-    response, _, terms = (part.strip() for part in formula.rpartition("~"))
-    if response and cell_types is not None:
-        raise ValueError("Name cell types either on the left side of the formula or in cell_types=, not in both.")
-    wanted = response or cell_types
-    types = result.proportions.columns if wanted is None else result.columns(wanted, "formula or cell_types").unique()
+    types, terms = split_formula(result, formula, cell_types)
     donors = _donor_codes(result.target, sample_key)
     rows = np.flatnonzero(result.proportions.notna().all(axis=1).to_numpy() & (donors >= 0))
     design = (design_matrix if method == "regression" else ordered_covariate)(result.target, terms, rows)
     shares, design, donors = _average_repeats(result.proportions.to_numpy(np.float64), design, donors)
-    _check_design(design, donors, method, sample_key)
+    check_design(design, donors.max() + 1, "donors" if sample_key else "samples")
+    if method != "regression" and len(design) > donors.max() + 1:
+        raise ValueError(
+            f"{listing(design.columns)} varies within the donors of {sample_key!r}, which a rank test cannot allow "
+            "for. Use method='regression'."
+        )
 
     columns = result.proportions.columns.get_indexer(types)
     columns = columns[np.ptp(shares[:, columns], axis=0) > 1e-12]
@@ -125,6 +124,16 @@ def associate(
     tested = table["pvalue"].dropna().groupby("term")
     table["padj"] = tested.transform(lambda pvalues: multipletests(pvalues, method=correction)[1])
     return table.assign(n=donors.max() + 1).reset_index()
+
+
+def split_formula(result: Result, formula: str, cell_types: Sequence[str] | None) -> tuple[pd.Index, str]:
+    """Give the types to test, and the right side of the formula."""
+    response, _, terms = (part.strip() for part in formula.rpartition("~"))
+    if response and cell_types is not None:
+        raise ValueError("Name cell types either on the left side of the formula or in cell_types=, not in both.")
+    wanted = response or cell_types
+    types = result.proportions.columns if wanted is None else result.columns(wanted, "formula or cell_types").unique()
+    return types, terms
 
 
 def _check_options(method: str, scale: str, alternative: str, pseudocount: float) -> None:
@@ -155,26 +164,3 @@ def _average_repeats(
     groups = design.groupby([donors, *design.to_numpy().T], sort=False).ngroup().to_numpy()
     first = np.unique(groups, return_index=True)[1]
     return pd.DataFrame(shares).groupby(groups).mean().to_numpy(), design.iloc[first], pd.factorize(donors[first])[0]
-
-
-def _check_design(design: pd.DataFrame, donors: np.ndarray, method: str, sample_key: str | None) -> None:
-    terms, values, n_donors = design.columns.drop("Intercept", errors="ignore"), design.to_numpy(), donors.max() + 1
-    if not len(terms):
-        raise ValueError("The formula names no covariate. Write it as in '~ hba1c + age'.")
-    if len(infinite := design.columns[~np.isfinite(values).all(axis=0)]):
-        raise ValueError(f"{listing(infinite)} has infinite values. Set them to NaN to leave those samples out.")
-    if n_donors < _MIN_DONORS or len(design) <= design.shape[1]:
-        raise ValueError(
-            f"{n_donors} {'donors' if sample_key else 'samples'} are too few to test {listing(terms)}: it takes at "
-            f"least {_MIN_DONORS}, and more than the model has coefficients. Use fewer terms, and convert numbers "
-            "that are stored as text with pandas.to_numeric."
-        )
-    if method != "regression" and len(design) > n_donors:
-        raise ValueError(
-            f"{listing(terms)} varies within the donors of {sample_key!r}, which a rank test cannot allow for. "
-            "Use method='regression'."
-        )
-    if np.linalg.matrix_rank(values / np.maximum(np.linalg.norm(values, axis=0), 1e-300)) < design.shape[1]:
-        raise ValueError(
-            f"The effects of {listing(terms)} cannot be told apart, as one follows from the others. Leave one out."
-        )

@@ -12,9 +12,10 @@ from scadroit._blocks.threads import serial_blas, thread_count
 from scadroit._docs import shared_docs
 from scadroit._inputs.containers import Container
 from scadroit._inputs.labels import encode
-from scadroit._model.expression import estimate_profiles
+from scadroit._model.expression import estimate_profiles, sum_rows
 from scadroit._model.expression_sums import type_counts
 from scadroit._spatial.derived import with_rows_of
+from scadroit._storage.appearance import appearance
 from scadroit._storage.models import FittedMixtures, read_fit
 from scadroit._storage.results import DEFAULT_KEY, Result, read_result
 
@@ -92,9 +93,9 @@ def type_expression(
         )
     rows = fit.rows.select(np.arange(n_genes))
     with serial_blas():
-        profiles = estimate_profiles(
-            rows, fit.scales, fit.depths, fit.rna, groups, fit.profiles, fit.record["n_molecules"], n_threads
-        )
+        masks = (groups == code for code in range(len(present)))
+        sums = [sum_rows(rows.take(mask), fit.scales[mask], fit.depths[mask], fit.rna[mask]) for mask in masks]
+        profiles = estimate_profiles(sums, fit.profiles, fit.record["n_molecules"], n_threads)
     if wanted is None:
         return _profile_table(fit, profiles, groups, names[present], groupby)
     parts = rows.sum(partial(_split_block, profiles, wanted), fit.rna, groups, description="Splitting")
@@ -127,7 +128,7 @@ def _profile_table(
     if groupby is not None:
         obs["group" if groupby in obs else groupby] = pd.Categorical(names.repeat(len(types)), names)
     values = profiles.transpose(0, 2, 1).reshape(len(obs), -1)
-    colors = {"cell_type_colors": fit.result.colors.to_numpy()}
+    colors = {"cell_type_colors": np.array(appearance(fit.result)[1], dtype=object)}
     return AnnData(1e6 * values / values.sum(axis=1, keepdims=True), obs, fit.expression.var.copy(), colors)
 
 

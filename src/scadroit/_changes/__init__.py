@@ -1,0 +1,1 @@
+"""Tests of the genes that change within a cell type."""

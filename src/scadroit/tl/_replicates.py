@@ -1,0 +1,83 @@
+"""Decide which rows count as independent of each other."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from scadroit._inputs.covariates import MIN_REPLICATES, check_design
+from scadroit._inputs.labels import encode
+from scadroit._messages import either, listing, option
+from scadroit._spatial.elements import all_positions
+from scadroit._spatial.slides import slide_column
+from scadroit._storage.results import Result
+
+_HALVINGS = 3  # of a slide. Smaller tiles would take a gene's smooth drift across the tissue for a finding
+
+
+@dataclass(frozen=True)
+class Replicates:
+    """The independent units of a test."""
+
+    codes: np.ndarray | None
+    """Each row's unit, or nothing where rows are independent."""
+    name: str
+    slides: np.ndarray | None = None
+    """Each row's slide, where units are parts of slides."""
+
+
+def find_replicates(result: Result, design: pd.DataFrame, sample_key: str | None) -> Replicates:
+    """Take the donors that are named, or else the slides if there are enough, or else large tiles of each slide.
+
+    `design` is indexed by the positions of the rows. It is refused unless the replicates can test it.
+    """
+    target, rows, positions = result.target, design.index.to_numpy(), all_positions(result.target)
+    if sample_key is None and positions is None:
+        check_design(design, len(design), "samples")
+        return Replicates(None, "samples")
+    link = target.adata.uns.get("spatialdata_attrs", {})
+    named = [
+        sample_key,
+        result.record.get("params", {}).get("library_key"),
+        slide_column(target),
+        link.get("region_key"),
+    ]
+    column = sample_key or next((name for name in named if name in target.obs_columns), None)
+    codes = pd.factorize(encode(target.obs_column(column, "sample_key"))[0][rows])[0] if column else 0 * rows
+    constant = design.columns[(design.groupby(codes).nunique() == 1).all()]
+    if positions is None or codes.max() + 1 >= MIN_REPLICATES:
+        name = "donors" if sample_key else "slides"
+        check_design(design, codes.max() + 1, name)
+        if len(constant) > 1:
+            check_design(design[constant].groupby(codes).first(), codes.max() + 1, name)
+        return Replicates(codes, name)
+
+    check_design(design, len(design), "spots")
+    if len(between := constant.drop("Intercept")):
+        raise ValueError(
+            f"{listing(between)} differs only between the two values of {column!r}, so it has no replicates: spots of "
+            f"one slide are not independent. It takes at least {MIN_REPLICATES} slides or donors."
+        )
+    places = pd.DataFrame(positions[rows, :2])
+    if not np.isfinite(places).all(axis=None):
+        raise ValueError("Some spots have no position, so their neighbours are unknown. Leave those spots out.")
+    if places.assign(slide=codes).duplicated().mean() > 0.1:
+        raise ValueError(
+            "Many spots share their position, so they seem to come from several slides. Name "
+            + either("the column of .obs", "the column")
+            + " with each spot's donor or slide in "
+            + option("sample_key")
+            + "."
+        )
+    return Replicates(_tiles(places, codes), "tiles", codes)
+
+
+def _tiles(places: pd.DataFrame, tiles: np.ndarray) -> np.ndarray:
+    """Halve each slide along its longer side, and then the halves."""
+    for _ in range(_HALVINGS):
+        longer = places.groupby(tiles).transform("var").fillna(0).to_numpy().argmax(axis=1)
+        along = pd.Series(places.to_numpy()[np.arange(len(places)), longer])
+        tiles = 2 * tiles + (along.groupby(tiles).rank(method="first", pct=True) > 0.5).to_numpy()
+    return pd.factorize(tiles)[0]
