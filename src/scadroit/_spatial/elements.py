@@ -7,10 +7,19 @@ from math import ceil
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from scadroit._inputs.containers import Target
 from scadroit._messages import MissingError, listing, warn
-from scadroit._spatial.slides import Image, Request, Slide, read_positions, read_stored_slides, rows_by_slide
+from scadroit._spatial.slides import (
+    Image,
+    Request,
+    Slide,
+    read_positions,
+    read_stored_slides,
+    rows_by_slide,
+    stored_libraries,
+)
 
 _MAX_IMAGE_SIDE = 4000
 
@@ -27,8 +36,11 @@ def read_slides(target: Target, request: Request) -> list[Slide]:
         if len(regions) > 1:
             raise ValueError(f"The slide {name!r} spans the elements {listing(regions)}. Leave library_key= out.")
         image = _image(sdata, regions[0], request.img_res_key) if request.img else None
-        positions = _centers(target, regions[0], rows[name])
-        slides.append(Slide(name, rows[name], positions, _diameter(sdata[regions[0]]), image=image))
+        element, instances = _instances(target, regions[0], rows[name])
+        system = next(iter(_affines(sdata[regions[0]])))
+        slides.append(
+            Slide(name, rows[name], _centers(element, instances, system), _diameter(element, system), image=image)
+        )
     return slides
 
 
@@ -40,7 +52,7 @@ def all_positions(target: Target) -> np.ndarray | None:
         return None
     positions = np.empty((target.adata.n_obs, 2))
     for region, rows in rows_by_slide(target, _annotation(target)["region_key"]).items():
-        positions[rows] = _centers(target, region, rows)
+        positions[rows] = _centers(*_instances(target, region, rows), next(iter(_affines(target.container[region]))))
     return positions
 
 
@@ -54,7 +66,12 @@ def _annotation(target: Target) -> dict[str, Any]:
 def _elements_tell_more(target: Target, spatial_key: str) -> bool:
     if spatial_key != "spatial" or not _annotation(target):
         return False
-    return "spatial" not in target.adata.obsm or ("spatial" not in target.adata.uns and bool(target.container.images))
+    libraries = stored_libraries(target).values()  # spatialdata-io leaves only metadata there
+    if "spatial" not in target.adata.obsm:
+        return True
+    if any(library.get("images") for library in libraries):
+        return False
+    return bool(target.container.images) or any(not library.get("scalefactors") for library in libraries)
 
 
 def _affines(element: Any) -> dict[str, np.ndarray]:
@@ -65,21 +82,32 @@ def _affines(element: Any) -> dict[str, np.ndarray]:
     return {system: transformation.to_affine_matrix(("x", "y"), ("x", "y")) for system, transformation in found}
 
 
-def _centers(target: Target, region: str, rows: np.ndarray) -> np.ndarray:
+def _instances(target: Target, region: str, rows: np.ndarray) -> tuple[Any, np.ndarray]:
+    """Give the element that holds these rows, and their ids in it.
+
+    Xenium's table annotates a raster of a billion pixels, whose cells are far quicker to find among the outlines.
+    """
+    sdata, obs = target.container, target.adata.obs
+    outlines = region.replace("labels", "boundaries")
+    if region in sdata.labels and outlines in sdata.shapes and "cell_id" in obs:
+        ids = obs["cell_id"].to_numpy()[rows]
+        if pd.Index(ids).isin(sdata[outlines].index).all():
+            return sdata[outlines], ids
+    return sdata[region], obs[_annotation(target)["instance_key"]].to_numpy()[rows]
+
+
+def _centers(element: Any, instances: np.ndarray, system: str) -> np.ndarray:
     from spatialdata import get_centroids
 
-    element = target.container[region]
-    centers = get_centroids(element, next(iter(_affines(element)))).compute()[["x", "y"]]
-    instances = target.adata.obs[_annotation(target)["instance_key"]].iloc[rows]
-    return centers.reindex(instances.to_numpy()).to_numpy(np.float64)
+    return get_centroids(element, system).compute()[["x", "y"]].reindex(instances).to_numpy(np.float64)
 
 
-def _diameter(element: Any) -> float | None:
+def _diameter(element: Any, system: str) -> float | None:
     """Give the usual diameter of circles, or the side of a square as large as the usual polygon."""
     if not hasattr(element, "geom_type"):
         return None
     sizes = 2 * element["radius"] if element.geom_type.iloc[0] == "Point" else np.sqrt(element.area)
-    return float(np.median(sizes) * np.sqrt(abs(np.linalg.det(next(iter(_affines(element).values()))))))
+    return float(np.median(sizes) * np.sqrt(abs(np.linalg.det(_affines(element)[system]))))
 
 
 def _image(sdata: Any, region: str, wanted: str | None) -> Image | None:
@@ -92,9 +120,12 @@ def _image(sdata: Any, region: str, wanted: str | None) -> Image | None:
         level = next((one for one in levels if max(one.shape) <= _MAX_IMAGE_SIDE), levels[-1])
     step = ceil(max(level.shape) / _MAX_IMAGE_SIDE)
     channels = level.transpose("y", "x", "c")[step // 2 :: step, step // 2 :: step].to_numpy()
-    pixels = channels[..., :3] if channels.shape[2] in {3, 4} else channels.mean(axis=2)
+    is_colour = channels.shape[2] in {3, 4} and channels.dtype != np.uint16  # or else they are fluorescent stains
+    pixels = channels[..., :3] if is_colour else channels.mean(axis=2)
     if pixels.dtype != np.uint8:
-        pixels = pixels.astype(np.float32) / max(pixels.max(), 1)
+        pixels = (
+            pixels.astype(np.float32) / max(pixels.max() if is_colour else np.quantile(pixels[::4, ::4], 0.999), 1)
+        ).clip(max=1)
     of_region = _affines(sdata[region])
     to_level = (
         np.linalg.inv(_affines(level)[system]) @ of_region[system] @ np.linalg.inv(next(iter(of_region.values())))
@@ -123,8 +154,7 @@ def _choose_image(sdata: Any, region: str, wanted: str | None) -> tuple[str, str
         (name, system): (
             not _mentions(name, region),
             sum(system in systems for systems in others.values()),  # a slide's own system holds the fewest
-            not _mentions(name, "hires"),
-            not _mentions(name, "lowres"),
+            [not _mentions(name, word) for word in ("hires", "lowres", "he", "focus")],
         )
         for name, system in pairs
         if name == wanted or _mentions(name, region) or not any(_mentions(name, other) for other in others)
