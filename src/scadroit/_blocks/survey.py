@@ -1,10 +1,13 @@
 """What kind of values each row holds."""
 
+import math
+
 import numpy as np
 
 from scadroit._blocks.block import Block
 from scadroit._blocks.jit import kernel
 
+MAX_LOG = 30  # log2 of a billion
 ROW_SURVEY = np.dtype(
     [
         ("total", np.float64),  # NaN or infinite if any value is
@@ -12,10 +15,13 @@ ROW_SURVEY = np.dtype(
         ("negative", np.int32),
         ("fractional", np.int32),
         ("unordered", np.int32),  # entries out of column order, which may hide a repeated column
-        ("roots", np.float32),  # sum of the square roots; NaN if a value is negative
+        ("large", np.int32),  # values above MAX_LOG
+        ("roots", np.float32),  # sum of the square roots
+        ("smallest", np.float32),  # of the positive values
+        ("n_smallest", np.int32),
         # The rest is filled only for rows that may be no plain counts: those with fractions, or without a 1.
-        ("smallest", np.float32),
         ("second", np.float32),  # the next larger value; infinite if all are the same
+        ("n_second", np.int32),
         ("largest", np.float32),
         ("uneven", np.int32),  # values that are no whole multiple of the smallest
         ("spread", np.float32),  # mean square of the positive values over their squared mean
@@ -28,41 +34,56 @@ def survey_rows(block: Block) -> np.ndarray:
     """Give one `ROW_SURVEY` record per row."""
     records = np.zeros(len(block.starts), ROW_SURVEY)
     _survey(block, records)
+    records["smallest"] = 1
+    unusual = np.flatnonzero((records["fractional"] > 0) | (records["n_smallest"] == 0) & (records["positive"] > 0))
+    if len(unusual):  # so that plain counts never wait for this kernel to compile
+        _survey_steps(block, records, unusual)
     return records
 
 
 @kernel
 def _survey(block: Block, records: np.ndarray) -> None:
+    data, columns = block.data, block.indices
     for i in range(len(records)):
-        values, columns = block.data[block.starts[i] : block.ends[i]], block.indices[block.starts[i] : block.ends[i]]
-        total, positive, negative, fractional, ones, unordered = 0.0, 0, 0, 0, 0, 0
-        roots = np.float32(0)
-        for p in range(len(values)):
-            total += values[p]
-            positive += values[p] > 0
-            negative += values[p] < 0
-            fractional += values[p] != np.floor(values[p])
-            ones += values[p] == 1
-            roots += np.sqrt(values[p])
-        following = columns[1:]
-        for p in range(len(following)):
-            unordered += following[p] <= columns[p]
+        start, end = np.uint64(block.starts[i]), np.uint64(block.ends[i])
+        total, roots, positive, negative, fractional, ones, large, unordered = 0.0, np.float32(0), 0, 0, 0, 0, 0, 0
+        for p in range(start, end):
+            value = data[p]
+            total += value
+            roots += math.sqrt(value)
+            positive += value > 0
+            negative += value < 0
+            fractional += value != np.floor(value)
+            ones += value == 1
+            large += value > MAX_LOG
+        for p in range(start + np.uint64(1), end):
+            unordered += columns[p] <= columns[p - np.uint64(1)]
         record = records[i]
-        record["total"], record["positive"], record["negative"] = total, positive, negative
-        record["fractional"], record["unordered"], record["roots"] = fractional, unordered, roots
-        if fractional or (positive and not ones):
-            smallest, largest, squares, cubes = np.inf, 0.0, 0.0, 0.0
-            for p in range(len(values)):
-                value = np.float64(values[p])
-                smallest, largest = min(smallest, value if value > 0 else np.inf), max(largest, value)
-                squares += value * value
-                cubes += value * value * value
-            second, uneven = np.inf, 0
-            for p in range(len(values)):
-                multiple = values[p] / smallest
-                second = min(second, np.float64(values[p]) if multiple > 1.00001 else np.inf)
-                # Beyond ten million, float32 cannot tell a whole multiple from any other.
-                uneven += (abs(multiple - np.rint(multiple)) > 0.01 + 3e-7 * multiple) | (multiple > 1e7)
-            record["smallest"], record["second"], record["largest"] = smallest, second, largest
-            record["uneven"] = uneven
-            record["spread"], record["tail"] = squares * positive / total**2, cubes * total / squares**2
+        record.total, record.roots, record.positive, record.negative = total, roots, positive, negative
+        record.fractional, record.n_smallest, record.large, record.unordered = fractional, ones, large, unordered
+
+
+@kernel
+def _survey_steps(block: Block, records: np.ndarray, rows: np.ndarray) -> None:
+    data = block.data
+    for i in rows:
+        record, start, end = records[i], np.uint64(block.starts[i]), np.uint64(block.ends[i])
+        smallest, second, largest, squares, cubes = math.inf, math.inf, 0.0, 0.0, 0.0
+        for p in range(start, end):
+            value = np.float64(data[p])
+            if 0 < value < second and value != smallest:
+                smallest, second = (value, smallest) if value < smallest else (smallest, value)
+            largest = value if value > largest else largest
+            squares += value * value
+            cubes += value * value * value
+        n_smallest, n_second, uneven = 0, 0, 0
+        for p in range(start, end):
+            multiple = data[p] / smallest
+            n_smallest += data[p] == smallest
+            n_second += data[p] == second
+            # Beyond ten million, float32 cannot tell a whole multiple from any other.
+            uneven += (math.fabs(multiple - np.floor(multiple + 0.5)) > 0.01 + 3e-7 * multiple) | (multiple > 1e7)
+        record.smallest, record.second, record.largest = smallest, second, largest
+        record.n_smallest, record.n_second, record.uneven = n_smallest, n_second, uneven
+        record.spread = squares * record.positive / (record.total * record.total)
+        record.tail = cubes * record.total / (squares * squares)

@@ -11,18 +11,23 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from scipy import sparse
 
+from scadroit._blocks.block import Block, as_csr
 from scadroit._blocks.local_source import LocalSource
 from scadroit._blocks.rows import Rows, Source
-from scadroit._blocks.survey import survey_rows
+from scadroit._blocks.survey import ROW_SURVEY, survey_rows
 from scadroit._inputs.containers import in_memory
-from scadroit._inputs.transforms import is_power_of_ten, transformation
+from scadroit._inputs.gene_names import is_gene
+from scadroit._inputs.transforms import compressed_range, is_power_of_ten, transformation
 from scadroit._messages import MissingError, choices, either, option
-from scadroit._reference.molecules import smallest_values
+from scadroit._model.problem import Problem
 from scadroit._reference.reference import Unit
 
 _PREVIEW_ROWS = 200
+_SAMPLED_VALUES = 300_000
 _EQUAL_TOTALS = 0.6  # spread of the cells' totals, over that of their numbers of genes
+_NOT_LINEAR = ", but mixtures add up only on a linear scale"
 _DEEP = 1e6  # the depth assumed for a normalised row that does not show its own
 
 
@@ -70,6 +75,8 @@ class Expression:
                 f"{self._name} holds {matrix.dtype} values, not numbers. Move annotation such as gene names out of it."
             )
         rows = Rows(open_source(matrix, n_threads), index)
+        if not (genes := is_gene(self.var)).all():  # antibodies and controls keep their place, with no counts
+            rows = rows.move_columns(np.where(genes, np.arange(len(genes)), -1), len(genes))
         if len(index) > 250 * _PREVIEW_ROWS:
             self.check(rows.take(np.arange(_PREVIEW_ROWS)).stack(survey_rows), complete=False)
         return rows
@@ -81,17 +88,25 @@ class Expression:
         if complete and not survey["positive"].any():
             raise ValueError(f"{self._name} is zero in every chosen row. " + self._remedy(survey))
 
+    def check_range(self, problem: Problem) -> None:
+        """Refuse mixtures that only the reference shows to be transformed."""
+        if evidence := compressed_range(problem):
+            raise ValueError(f"{self._name} {evidence}{_NOT_LINEAR}. " + self._remedy(np.ones(1, ROW_SURVEY)))
+
     def _fault(self, survey: np.ndarray, layer: str | None, *, use_raw: bool, guess: bool = True) -> str | None:
         if n_rows := (~np.isfinite(survey["total"])).sum():
             return f"has NaN or infinite values in {n_rows:,} of {len(survey):,} rows"
+        matrix = self.matrix(layer, use_raw=use_raw)
+        n_sampled = int(np.clip(_SAMPLED_VALUES / (survey["positive"].mean() + 1), 8, 10 * _PREVIEW_ROWS))
         evidence = transformation(
             survey,
-            self.matrix(layer, use_raw=use_raw).shape[1],
+            matrix.shape[1],
+            lambda: sparse.vstack(_first_rows(matrix, n_sampled).sum(_as_matrices), format="csr"),
             guess=guess,
             ran_log1p="log1p" in self.adata.uns,
             ran_scale=layer is None and not use_raw and {"mean", "std"} <= set(self.adata.var.columns),
         )
-        return evidence and f"{evidence}, but mixtures add up only on a linear scale"
+        return evidence and evidence + _NOT_LINEAR
 
     def _alternatives(self) -> tuple[str, list[str]]:
         """Find this object's other matrices that hold counts or, failing that, linear values."""
@@ -103,7 +118,7 @@ class Expression:
             matrix = self.matrix(layer, use_raw=use_raw)
             if (layer, use_raw) == (self.layer, self.use_raw) or matrix is None or matrix.dtype.kind not in "fiu":
                 continue
-            survey = Rows(open_source(matrix, 1), np.arange(min(_PREVIEW_ROWS, matrix.shape[0]))).stack(survey_rows)
+            survey = _first_rows(matrix, _PREVIEW_ROWS).stack(survey_rows)
             if survey["positive"].any() and not self._fault(survey, layer, use_raw=use_raw):
                 kind = "linear values" if _is_normalized(survey).any() else "counts"
                 found[kind].append(option("use_raw", True) if use_raw else _layer_option(layer))
@@ -135,7 +150,18 @@ class Expression:
             return "Load the counts again."
         if not np.isfinite(survey["total"]).all():
             return "Drop those genes, or set the values to 0."
-        return "No layer and no .raw holds counts. Load counts, CPM or TPM, or undo the log (exp(x) - 1, or 2**x - 1)."
+        start = "" if self.title else "No layer and no .raw holds counts. "
+        if survey["negative"].any():
+            return start + "Load the counts as they were before. Batches need no correction beforehand."
+        return start + "Load counts, CPM or TPM, or undo the transform (for a log, exp(x) - 1 or 2**x - 1)."
+
+
+def _first_rows(matrix: Any, n: int) -> Rows:
+    return Rows(open_source(matrix, 1), np.arange(min(n, matrix.shape[0])))
+
+
+def _as_matrices(block: Block) -> list[sparse.csr_array]:
+    return [as_csr(block)]
 
 
 def _layer_option(layer: str | None) -> str:
@@ -165,7 +191,7 @@ def count_scales(survey: np.ndarray, n_genes: int) -> np.ndarray:
 def reference_unit(survey: np.ndarray, rows_per_type: np.ndarray) -> Unit:
     """Tell counts of single cells, which show RNA per cell, from normalised values and purified bulk profiles."""
     survey = survey[survey["positive"] > 0]
-    totals, smallest = survey["total"], smallest_values(survey)
+    totals, smallest = survey["total"], survey["smallest"]
     # Counts in another unit, such as hundredths, still have the same smallest value in most cells.
     unit = np.median(smallest)
     multiples = (np.isclose(smallest, unit, rtol=1e-5) & (survey["uneven"] == 0)).mean() > 0.9

@@ -6,14 +6,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from scadroit._blocks.block import Block, row_products
-from scadroit._messages import option, warn
+from scadroit._messages import option
 from scadroit._methods._method import Model, NotApplicableError
 from scadroit._methods._simplex import solve_simplex
 from scadroit._model.problem import Problem
 
 MILLION = 1e6
+_P_VALUE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -51,13 +53,16 @@ def donor_fractions(method: str, problem: Problem) -> np.ndarray:
             + option("sample_key")
             + " from several donors, or use the default method."
         )
-    fractions = cells / cells.sum(axis=1, keepdims=True)
-    if np.ptp(fractions, axis=0).max() < 1e-9:
-        warn(
-            f"All donors of the reference have the same composition, so {method} gives it to every sample. Use a "
-            "reference whose types were not balanced by subsampling, or the default method."
+    # Pearson's test: donors that differ only as random draws of cells do have no spread to move a cohort onto.
+    expected = cells.sum(axis=1, keepdims=True) * cells.sum(axis=0) / cells.sum()
+    statistic, degrees = ((cells - expected) ** 2 / expected).sum(), (len(cells) - 1) * (cells.shape[1] - 1)
+    if statistic < max(special.chdtri(degrees, _P_VALUE), 1.5 * degrees):
+        raise NotApplicableError(
+            f"{method} needs donors that differ in composition, but the reference's {len(cells):,} differ no more than "
+            "barcodes, cells split at random or balanced subsamples do, so every sample would get the same answer. "
+            "Name real donors with " + option("sample_key") + ", or use the default method."
         )
-    return fractions
+    return cells / cells.sum(axis=1, keepdims=True)
 
 
 def cpm_profiles(problem: Problem, genes: np.ndarray) -> np.ndarray:

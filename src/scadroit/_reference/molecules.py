@@ -15,11 +15,6 @@ _TRANSCRIPTOME = 5000  # genes
 _MARKER_FOLD = 3  # a gene's highest level over its median one
 
 
-def smallest_values(survey: np.ndarray) -> np.ndarray:
-    """Give each row's smallest positive value, which the survey leaves out where it is a plain 1."""
-    return np.where(survey["smallest"] > 0, survey["smallest"], 1).astype(np.float64)
-
-
 def typical_values(survey: np.ndarray) -> np.ndarray:
     """Give the squared mean root of each row's positive values, which a few abundant genes hardly move."""
     return (survey["roots"] / np.maximum(survey["positive"], 1)) ** 2
@@ -27,7 +22,7 @@ def typical_values(survey: np.ndarray) -> np.ndarray:
 
 def values_per_molecule(survey: np.ndarray, n_genes: int) -> np.ndarray:
     """Give each row's unit: its smallest value, unless its typical value shows that molecules were amplified."""
-    smallest, typical = smallest_values(survey), typical_values(survey)
+    smallest, typical = survey["smallest"].astype(np.float64), typical_values(survey)
     sparse_row = survey["positive"] < n_genes / 2
     units = np.where(sparse_row, typical / _TYPICAL_COUNT, np.maximum(typical / _MAX_DENSE_COUNT, smallest))
     return np.where((typical > _MAX_TYPICAL_COUNT * smallest) & (survey["positive"] >= _MANY_GENES), units, smallest)

@@ -10,14 +10,16 @@ from scadroit._messages import option
 
 REFERENCE = "scadroit.reference"
 RESULT = "scadroit.result"
+PURIFIED = "scadroit.purified"
 FORMAT_VERSION = 1
 
 _SUFFIXES = {  # of the entries that are written or cleared under a key, beside those in `varm`
     REFERENCE: {"var": ["_selected"]},
     RESULT: {
         "obsm": ["", "_lower", "_upper", "_uncalibrated"],
-        "obs": ["_fit", "_unexplained", "_first", "_second", "_confidence", "_class"],
+        "obs": ["_fit", "_unexplained", "_first", "_second", "_confidence", "_class", "_coarse", "_coarse_confidence"],
     },
+    PURIFIED: {"layers": [""]},
 }
 
 
