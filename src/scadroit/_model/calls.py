@@ -18,11 +18,13 @@ from functools import cached_property, partial
 import numpy as np
 import pandas as pd
 
-from scadroit._blocks.block import Block, as_csr, pack
-from scadroit._blocks.rows import Rows
+from scadroit._blocks.block import Block, as_csr, pack, take_rows
+from scadroit._blocks.threads import thread_map
 from scadroit._model.call_settings import CallSettings
 from scadroit._model.count_model import CountModel
 from scadroit._model.hypotheses import Scored, Scoring, posterior, score_rows, summarize
+
+_VALUES_PER_THREAD = 50_000  # fewer take less time than starting a thread
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class Caller:
         pairs = pairs[..., None] * by_split / by_split.sum(axis=2, keepdims=True)
         single = partial(np.ascontiguousarray, dtype=np.float32)
         return Scoring(
-            single(profiles.T),
+            single(profiles),
             single(np.log(singlets)),
             single(levels),
             single(np.log(pairs)),
@@ -87,29 +89,31 @@ def sample_of(depths: np.ndarray, largest_shares: np.ndarray, settings: CallSett
 
 
 def learn_caller(
-    model: CountModel, sample: Rows, depth: float, spill: np.ndarray, settings: CallSettings
+    model: CountModel, sample: Block, depth: float, spill: np.ndarray, settings: CallSettings, n_threads: int
 ) -> tuple[Caller, np.ndarray]:
     """Give the caller, and for each two components how often a singlet might be of either."""
-    caller, n_components = (
-        _first_caller(model, depth, bool(spill.any()), settings),
-        len(model.cohort),
-    )
-    start = caller.profiles
+    caller = _first_caller(model, depth, bool(spill.any()), settings)
+    start, damped = caller.profiles, caller.damp(sample)
+    counts = as_csr(damped)
+    log_sizes = np.log(counts.sum(axis=1) + 1)
+    log_sizes -= log_sizes.mean()
     weight = settings.profile_weight / (model.platform_variance + settings.donor_variance)
     for _ in range(settings.rounds):
-        sums = sample.sum(partial(_learning_sums, caller), spill, description="Learning cells")
-        (present, alone, sizes), confusion, observed = sums[:3], sums[3 : 3 + n_components], sums[3 + n_components :].T
-        expected = observed.sum(axis=1, keepdims=True) * start
-        profiles = start * (observed + weight) / (expected + weight)
-        n_doublets = len(sample) - alone.sum() + settings.doublet_rate * settings.doublet_weight
+        scored = _score_in_parts(caller, damped, spill, n_threads)
+        found = summarize(posterior(scored, 1), np.arange(len(start)), len(start), 0)
+        observed = (counts.T @ (found.shares**2).astype(np.float32)).T
+        profiles = start * (observed + weight) / (observed.sum(axis=1, keepdims=True) * start + weight)
+        present, alone = found.present.sum(axis=0) + 1, found.alone.sum(axis=0)
+        n_doublets = len(spill) - alone.sum() + settings.doublet_rate * settings.doublet_weight
         caller = replace(
             caller,
             profiles=profiles / profiles.sum(axis=1, keepdims=True),
-            frequencies=(present + 1) / (present + 1).sum(),
-            log_sizes=(sizes - alone * sizes.sum() / alone.sum()) / (alone + settings.size_weight),
-            doublet_rate=n_doublets / (len(sample) + settings.doublet_weight),
+            frequencies=present / present.sum(),
+            log_sizes=log_sizes @ found.alone / (alone + settings.size_weight),
+            doublet_rate=n_doublets / (len(spill) + settings.doublet_weight),
         )
-    return caller, confusion
+    singlets = summarize(posterior(scored, settings.temperature), np.arange(len(start)), len(start), 0).alone
+    return caller, singlets.T @ singlets
 
 
 def _first_caller(model: CountModel, depth: float, spills: bool, settings: CallSettings) -> Caller:
@@ -126,12 +130,7 @@ def _first_caller(model: CountModel, depth: float, spills: bool, settings: CallS
     )
 
 
-def _learning_sums(caller: Caller, block: Block, spill: np.ndarray) -> np.ndarray:
-    damped, n = caller.damp(block), len(caller.profiles)
-    scored = caller.score(damped, spill)
-    found = summarize(posterior(scored, 1), np.arange(n), n, n)
-    alone = posterior(scored, caller.settings.temperature).scores[:, 0]
-    counts = as_csr(damped)
-    sizes = np.log(counts.sum(axis=1) + 1) @ found.alone
-    per_component = [found.present.sum(axis=0), found.alone.sum(axis=0), sizes]
-    return np.vstack([*per_component, alone.T @ alone, counts.T @ (found.shares**2).astype(np.float32)])
+def _score_in_parts(caller: Caller, damped: Block, spill: np.ndarray, n_threads: int) -> Scored:
+    parts = np.array_split(np.arange(len(spill)), min(n_threads, len(damped.data) // _VALUES_PER_THREAD + 1))
+    scored = thread_map(lambda rows: caller.score(take_rows(damped, rows), spill[rows]), parts, n_threads, "Learning")
+    return Scored(*map(np.concatenate, zip(*scored, strict=True)))

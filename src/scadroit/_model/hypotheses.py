@@ -17,14 +17,14 @@ from scadroit._blocks.block import Block
 from scadroit._blocks.jit import inlined, kernel
 
 _LANES = 16  # rows are padded to a multiple of this, so that loops over genes have no scalar tail
-_IMPOSSIBLE = -1e30
+_IMPOSSIBLE, _NEGLIGIBLE = -1e30, 1e-6
 
 
 class Scoring(NamedTuple):
     """What the rows of a library share. Arrays are float32."""
 
     profiles: np.ndarray
-    """Genes by components."""
+    """Components by genes."""
     singlet_priors: np.ndarray
     """Logs, components by `spill_levels`."""
     spill_levels: np.ndarray
@@ -39,14 +39,14 @@ class Scoring(NamedTuple):
 
 
 class Scored(NamedTuple):
-    """The hypotheses that were tried for each row: all singlets, and then each anchor with every other component."""
+    """The hypotheses that were tried for each row. In a slot, one anchor is tried with every component."""
 
     anchors: np.ndarray
-    """Rows by anchors."""
-    scores: np.ndarray
-    """Rows by 1 + anchors by components."""
+    """Rows by slots, like the next."""
     splits: np.ndarray
-    """The anchor's expected share, shaped like the scores."""
+    """The anchor's share, which is 0 in the slots of singlets."""
+    scores: np.ndarray
+    """Rows by slots by components."""
 
 
 class Summary(NamedTuple):
@@ -86,68 +86,55 @@ def _log_likelihood(
 @kernel
 def score_rows(block: Block, scoring: Scoring, spill: np.ndarray) -> Scored:
     """Try all singlets, and then the pairs of the components that are in the best hypotheses so far."""
-    n_rows, (n_genes, n_components) = len(block.starts), scoring.profiles.shape
+    n_rows, (n_components, n_genes) = len(block.starts), scoring.profiles.shape
     n_levels, n_splits = len(scoring.spill_levels), len(scoring.splits)
-    anchors = np.empty((n_rows, scoring.n_anchors), np.int64)
-    scores = np.empty((n_rows, scoring.n_anchors + 1, n_components), np.float32)
-    splits = np.empty((n_rows, scoring.n_anchors + 1, n_components), np.float32)
-    room = (n_genes // _LANES + 1) * _LANES
-    profiles, vectors = np.zeros((n_components, room), np.float32), np.zeros((3, room), np.float32)
-    counts, spilled, base = vectors[0], vectors[1], vectors[2]
-    tried, best = np.empty((n_components, max(n_levels, n_splits))), np.empty(n_components)
+    n_slots = n_levels + scoring.n_anchors * n_splits
+    anchors, splits = np.empty((n_rows, n_slots), np.int64), np.empty((n_rows, n_slots))
+    scores, best = np.empty((n_rows, n_slots, n_components), np.float32), np.empty(n_components)
+    table = np.zeros((n_components + 3, (n_genes // (2 * _LANES) * 2 + 3) * _LANES), np.float32)
+    counts, spilled, base, profiles = table[0], table[1], table[2], table[3:]
 
     for i in range(n_rows):
-        start, n_values, total, spill_total = block.starts[i], block.ends[i] - block.starts[i], 0.0, 0.0
-        n = (n_values + _LANES - 1) // _LANES * _LANES
+        values, genes = block.data[block.starts[i] : block.ends[i]], block.indices[block.starts[i] : block.ends[i]]
+        n, total, spill_total = (len(genes) + _LANES - 1) // _LANES * _LANES, 0.0, 0.0
         for j in range(n):
             counts[j] = spilled[j] = 0
-        for j in range(n_values):
-            counts[j], gene = block.data[start + j], block.indices[start + j]
-            total += counts[j]
-            for k in range(n_components):
-                profiles[k, j] = scoring.profiles[gene, k]
+        for j in range(len(genes)):
+            counts[j] = values[j]
+            total += values[j]
         for k in range(n_components):
-            spill_total += spill[i, k]
-            for j in range(n if spill[i, k] > 0 else 0):
-                spilled[j] += spill[i, k] * profiles[k, j]
-        evidence = scoring.evidence / (1 + total / scoring.saturation)
+            best[k], amount = _IMPOSSIBLE / 2, spill[i, k]
+            spill_total += amount
+            for j in range(len(genes)):
+                profiles[k, j] = scoring.profiles[k, genes[j]]
+            for j in range(n if amount > 0 else 0):
+                spilled[j] += amount * profiles[k, j]
+        evidence, anchor = scoring.evidence / (1 + total / scoring.saturation), 0
 
-        for slot in range(scoring.n_anchors + 1):
-            anchor = 0
-            if slot:
+        for slot in range(n_slots):
+            paired, t = slot >= n_levels, (slot - n_levels) % n_splits
+            if paired and t == 0:
                 for k in range(n_components):
                     anchor = k if best[k] > best[anchor] else anchor
-                anchors[i, slot - 1], best[anchor] = anchor, _IMPOSSIBLE
-            n_tried = n_splits if slot else n_levels
-            for t in range(n_tried):
-                level = min(scoring.spill_levels[0 if slot else t], scoring.max_spill / (spill_total + 1e-9))
-                own, split = 1 - level * spill_total, scoring.splits[t] if slot else 0.0
-                for j in range(n):
-                    base[j] = np.float32(level) * spilled[j] + np.float32(own * split) * profiles[anchor, j]
-                for k in range(n_components):
-                    if not slot or best[k] > _IMPOSSIBLE:
-                        fit = _log_likelihood(counts, base, profiles, k, np.float32(own * (1 - split)), n)
-                        prior = scoring.pair_priors[anchor, k, t] if slot else scoring.singlet_priors[k, t]
-                        tried[k, t] = evidence * fit + prior
+                best[anchor] = _IMPOSSIBLE  # so that none of its pairs is tried twice
+            level = min(scoring.spill_levels[0 if paired else slot], scoring.max_spill / (spill_total + 1e-9))
+            own, split = 1 - level * spill_total, scoring.splits[t] if paired else 0.0
+            anchors[i, slot], splits[i, slot] = anchor, split
+            of_spill, of_anchor, of_other = np.float32(level), np.float32(own * split), np.float32(own * (1 - split))
+            for j in range(n):
+                base[j] = of_spill * spilled[j] + of_anchor * profiles[anchor, j]
             for k in range(n_components):
-                scores[i, slot, k], splits[i, slot, k] = _IMPOSSIBLE, 0
-                if slot and best[k] <= _IMPOSSIBLE:  # an anchor, whose pairs have been tried
-                    continue
-                top, mass, moment = _IMPOSSIBLE, 0.0, 0.0
-                for t in range(n_tried):
-                    top = max(top, tried[k, t])
-                for t in range(n_tried):
-                    term = np.exp(np.float32(tried[k, t] - top))
-                    mass += term
-                    moment += term * scoring.splits[t] if slot else 0.0
-                scores[i, slot, k], splits[i, slot, k] = top + _log(np.float32(mass)), moment / mass
-                best[k] = max(best[k], scores[i, slot, k]) if slot else scores[i, slot, k]
-    return Scored(anchors, scores, splits)
+                scores[i, slot, k] = _IMPOSSIBLE
+                if best[k] > _IMPOSSIBLE:
+                    prior = scoring.pair_priors[anchor, k, t] if paired else scoring.singlet_priors[k, slot]
+                    scores[i, slot, k] = prior + evidence * _log_likelihood(counts, base, profiles, k, of_other, n)
+                    best[k] = max(best[k], scores[i, slot, k])
+    return Scored(anchors, splits, scores)
 
 
 def posterior(scored: Scored, temperature: float) -> Scored:
     """Turn the scores into probabilities."""
-    odds = np.exp(np.maximum((scored.scores - scored.scores.max(axis=(1, 2), keepdims=True)) / temperature, -60))
+    odds = np.exp(np.maximum((scored.scores - scored.scores.max(axis=(1, 2), keepdims=True)) / temperature, -70))
     return scored._replace(scores=odds / odds.sum(axis=(1, 2), keepdims=True))
 
 
@@ -162,10 +149,13 @@ def summarize(chances: Scored, groups: np.ndarray, n_groups: int, n_callable: in
     alone, present, shares = np.zeros((n_rows, n_groups)), np.zeros((n_rows, n_groups)), np.zeros((n_rows, n_groups))
     pairs, touched = np.zeros((n_groups, n_groups)), np.empty((n_slots * n_components, 2), np.int64)
     for i in range(n_rows):
+        n_touched = 0
         for slot in range(n_slots):
             for k in range(n_components):
-                a, b = groups[chances.anchors[i, slot - 1] if slot else k], groups[k]
-                chance, split = chances.scores[i, slot, k], chances.splits[i, slot, k]
+                chance, split = chances.scores[i, slot, k], chances.splits[i, slot]
+                if chance < _NEGLIGIBLE and slot:  # the first slot ensures that every row has a call
+                    continue
+                a, b = groups[chances.anchors[i, slot] if split else k], groups[k]
                 shares[i, a] += chance * split
                 shares[i, b] += chance * (1 - split)
                 present[i, a] += chance
@@ -175,11 +165,11 @@ def summarize(chances: Scored, groups: np.ndarray, n_groups: int, n_callable: in
                     present[i, b] += chance
                 a, b = min(a, b), max(a, b)
                 pairs[a, b] += chance
-                touched[slot * n_components + k, 0], touched[slot * n_components + k, 1] = a, b
-        for h in range(len(touched)):
+                touched[n_touched, 0], touched[n_touched, 1] = a, b
+                n_touched += 1
+        for h in range(n_touched):
             a, b = touched[h, 0], touched[h, 1]
             if b < n_callable and pairs[a, b] > confidence[i]:
-                confidence[i] = pairs[a, b]
-                calls[i, 0], calls[i, 1] = a, b
+                confidence[i], calls[i, 0], calls[i, 1] = pairs[a, b], a, b
             pairs[a, b] = 0
     return Summary(calls, confidence, alone, present, shares)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from scadroit._blocks.block import Block, join_blocks
 from scadroit._blocks.threads import serial_blas, thread_count
 from scadroit._docs import shared_docs
 from scadroit._inputs.containers import Container, prepare_to_write
@@ -106,7 +107,8 @@ def call_types(
             model = without_twins(fitted)
             sample, spill = neighbourhood.survey(fit, positions, settings, n_threads)
             depth = float(np.median(fit.depths[positions]))
-            caller, of_components = learn_caller(model, rows.take(sample).cached(), depth, spill[sample], settings)
+            block = join_blocks(rows.take(sample).sum(_listed, description="Reading"))
+            caller, of_components = learn_caller(model, block, depth, spill[sample], settings, n_threads)
             confusion += model.to_types.T @ of_components @ model.to_types
             learned.append((positions, rows, spill, caller, model.to_types > 0))
         if class_names is None:
@@ -138,6 +140,10 @@ def call_types(
         "spill_over": np.array([spill.sum(axis=1).mean() for _, _, spill, _, _ in learned]),
     }
     return target.container if copy else None
+
+
+def _listed(block: Block) -> list[Block]:
+    return [block]
 
 
 def _warn_of_crowds(fit: FittedMixtures, settings: CallSettings) -> None:
