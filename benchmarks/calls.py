@@ -235,20 +235,13 @@ def neighbours():
             "removed from singlets": 1 - np.mean((pure.sum(axis=1) / rows.X.sum(axis=1))[~doublets]),
         }
         if name == "MERFISH":
-            oligodendrocyte_markers(reference, rows, pure)
+            oligodendrocyte_markers(rows, pure)
     show("Neighbours and purification", pd.DataFrame(table).T.rename_axis("tissue"))
 
 
-def oligodendrocyte_markers(reference, rows, pure):
-    """Real spill-over, with no simulation: other cells' counts of the five best markers, by their nearest cell."""
-    means = {
-        own: np.ravel(reference.X[(reference.obs["cell_type"].str[:2] == "OD").to_numpy() == own].mean(axis=0))
-        for own in (True, False)
-    }
-    genes = reference.var_names[np.argsort(-means[True] / (means[False] + 0.05))].intersection(
-        rows.var_names, sort=False
-    )[:5]
-    labels = rows.obs["cell_type"].to_numpy(str)
+def oligodendrocyte_markers(rows, pure):
+    """Real spill-over, with no simulation: cells' counts of three markers, by what their nearest cell is."""
+    genes, labels = ["Ermn", "Opalin", "Gjc3"], rows.obs["cell_type"].to_numpy(str)
     nearest = labels[KDTree(rows.obsm["spatial"]).query(rows.obsm["spatial"], 2)[1][:, 1]]
     other = ~np.char.startswith(labels, "OD")
     places = {

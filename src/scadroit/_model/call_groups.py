@@ -9,12 +9,13 @@ import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
 
-from scadroit._blocks.block import Block
+from scadroit._blocks.block import Block, take_rows
 from scadroit._model.call_settings import CallSettings
 from scadroit._model.calls import Caller
 from scadroit._model.count_model import CountModel
 from scadroit._model.hypotheses import posterior, summarize
 
+_PART_SIZE = 50_000  # rows times types whose hypotheses are held at once
 CALL = np.dtype(
     [("first", "i4"), ("second", "i4"), ("confidence", "f4"), ("coarse", "i4"), ("coarse_confidence", "f4")]
 )
@@ -58,7 +59,12 @@ class Reporter:
         return _grouped(self.members @ (self.classes[:, None] == np.arange(self.classes.max() + 1)))
 
     def __call__(self, block: Block, spill: np.ndarray, rna: np.ndarray) -> np.ndarray:
-        chances = posterior(self.caller.score(self.caller.damp(block), spill), self.caller.settings.temperature)
+        parts = np.array_split(np.arange(len(rna)), rna.size // _PART_SIZE + 1)
+        return np.concatenate([self._report(take_rows(block, rows), spill[rows], rna[rows]) for rows in parts])
+
+    def _report(self, block: Block, spill: np.ndarray, rna: np.ndarray) -> np.ndarray:
+        caller, settings = self.caller, self.caller.settings
+        chances = posterior(caller.score(caller.damp(block), spill), settings.doubt, settings.doubt_counts)
         (types, type_odds), (classes, class_odds) = self._by_type, self._by_class
         fine = summarize(chances, types, len(type_odds), len(type_odds) - 1)
         coarse = summarize(chances, classes, len(class_odds), 0)

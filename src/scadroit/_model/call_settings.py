@@ -12,7 +12,8 @@ class CallSettings:
     variance_power: float = 0.5  # of a gene's weight in the fit; the line above has done part of that job
     evidence: float = 1.1  # what a damped count is worth, against the prior
     saturation: float = 190  # damped counts at which cells' own differences from their type match counting noise
-    temperature: float = 1.55  # flattens the posterior, for errors in profiles and labels that no row reveals
+    doubt: float = 0.65  # added to the posterior's temperature, for errors in profiles and labels that no row reveals
+    doubt_counts: float = 14  # damped counts at which half of that applies
     ambient_share: float = 0.05  # of the library's mean in every row, so that no stray count rules a type out
 
     # Hypotheses

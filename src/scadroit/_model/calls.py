@@ -100,7 +100,7 @@ def learn_caller(
     weight = settings.profile_weight / (model.platform_variance + settings.donor_variance)
     for _ in range(settings.rounds):
         scored = _score_in_parts(caller, damped, spill, n_threads)
-        found = summarize(posterior(scored, 1), np.arange(len(start)), len(start), 0)
+        found = summarize(posterior(scored), np.arange(len(start)), len(start), 0)
         observed = (counts.T @ (found.shares**2).astype(np.float32)).T
         profiles = start * (observed + weight) / (observed.sum(axis=1, keepdims=True) * start + weight)
         present, alone = found.present.sum(axis=0) + 1, found.alone.sum(axis=0)
@@ -112,7 +112,9 @@ def learn_caller(
             log_sizes=log_sizes @ found.alone / (alone + settings.size_weight),
             doublet_rate=n_doublets / (len(spill) + settings.doublet_weight),
         )
-    singlets = summarize(posterior(scored, settings.temperature), np.arange(len(start)), len(start), 0).alone
+    singlets = summarize(
+        posterior(scored, settings.doubt, settings.doubt_counts), np.arange(len(start)), len(start), 0
+    ).alone
     return caller, singlets.T @ singlets
 
 

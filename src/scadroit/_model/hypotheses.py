@@ -47,6 +47,8 @@ class Scored(NamedTuple):
     """The anchor's share, which is 0 in the slots of singlets."""
     scores: np.ndarray
     """Rows by slots by components."""
+    totals: np.ndarray
+    """Of each row's damped counts."""
 
 
 class Summary(NamedTuple):
@@ -91,17 +93,19 @@ def score_rows(block: Block, scoring: Scoring, spill: np.ndarray) -> Scored:
     n_slots = n_levels + scoring.n_anchors * n_splits
     anchors, splits = np.empty((n_rows, n_slots), np.int64), np.empty((n_rows, n_slots))
     scores, best = np.empty((n_rows, n_slots, n_components), np.float32), np.empty(n_components)
-    table = np.zeros((n_components + 3, (n_genes // (2 * _LANES) * 2 + 3) * _LANES), np.float32)
+    totals = np.zeros(n_rows, np.float32)
+    room = ((n_genes // _LANES + 1) | 1) * _LANES  # an odd number of cache lines, or the rows would evict each other
+    table = np.zeros((n_components + 3, room), np.float32)
     counts, spilled, base, profiles = table[0], table[1], table[2], table[3:]
 
     for i in range(n_rows):
         values, genes = block.data[block.starts[i] : block.ends[i]], block.indices[block.starts[i] : block.ends[i]]
-        n, total, spill_total = (len(genes) + _LANES - 1) // _LANES * _LANES, 0.0, 0.0
+        n, spill_total = (len(genes) + _LANES - 1) // _LANES * _LANES, 0.0
         for j in range(n):
             counts[j] = spilled[j] = 0
         for j in range(len(genes)):
             counts[j] = values[j]
-            total += values[j]
+            totals[i] += values[j]
         for k in range(n_components):
             best[k], amount = _IMPOSSIBLE / 2, spill[i, k]
             spill_total += amount
@@ -109,7 +113,7 @@ def score_rows(block: Block, scoring: Scoring, spill: np.ndarray) -> Scored:
                 profiles[k, j] = scoring.profiles[k, genes[j]]
             for j in range(n if amount > 0 else 0):
                 spilled[j] += amount * profiles[k, j]
-        evidence, anchor = scoring.evidence / (1 + total / scoring.saturation), 0
+        evidence, anchor = scoring.evidence / (1 + totals[i] / scoring.saturation), 0
 
         for slot in range(n_slots):
             paired, t = slot >= n_levels, (slot - n_levels) % n_splits
@@ -129,11 +133,12 @@ def score_rows(block: Block, scoring: Scoring, spill: np.ndarray) -> Scored:
                     prior = scoring.pair_priors[anchor, k, t] if paired else scoring.singlet_priors[k, slot]
                     scores[i, slot, k] = prior + evidence * _log_likelihood(counts, base, profiles, k, of_other, n)
                     best[k] = max(best[k], scores[i, slot, k])
-    return Scored(anchors, splits, scores)
+    return Scored(anchors, splits, scores, totals)
 
 
-def posterior(scored: Scored, temperature: float) -> Scored:
-    """Turn the scores into probabilities."""
+def posterior(scored: Scored, doubt: float = 0, doubt_counts: float = 1) -> Scored:
+    """Turn the scores into probabilities. With few counts, chance outweighs the errors that `doubt` stands for."""
+    temperature = (1 + doubt * scored.totals / (scored.totals + doubt_counts))[:, None, None]
     odds = np.exp(np.maximum((scored.scores - scored.scores.max(axis=(1, 2), keepdims=True)) / temperature, -70))
     return scored._replace(scores=odds / odds.sum(axis=(1, 2), keepdims=True))
 

@@ -11,7 +11,6 @@ from scadroit._messages import MissingError, listing
 
 COLUMNS = ("first", "second", "confidence", "class", "coarse", "coarse_confidence")
 CLASSES = ("singlet", "doublet", "uncertain")
-PURIFIED = "scadroit.purified"
 
 
 def has_calls(adata: AnnData, key: str) -> bool:

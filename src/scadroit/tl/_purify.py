@@ -19,8 +19,8 @@ from scadroit._inputs.labels import encode
 from scadroit._messages import listing
 from scadroit._model.call_settings import CallSettings
 from scadroit._model.purification import CALLED_ROW, learn_purifier, purified
-from scadroit._storage.calls import PURIFIED, read_calls
-from scadroit._storage.formats import check_key, header, stored_keys
+from scadroit._storage.calls import read_calls
+from scadroit._storage.formats import PURIFIED, check_key, header
 from scadroit._storage.models import FittedMixtures, read_fit
 from scadroit._storage.results import DEFAULT_KEY, Result, read_result
 from scadroit.tl._neighbourhood import Neighbourhood
@@ -78,10 +78,6 @@ def purify(
     result, n_threads, settings = read_result(data, key, mod), thread_count(n_jobs), CallSettings()
     adata, calls = result.target.adata, _called_rows(result)
     check_key(adata, key_added, PURIFIED)
-    if key_added in adata.layers and key_added not in stored_keys(adata, PURIFIED):
-        raise ValueError(
-            f".layers[{key_added!r}] already holds something else. Choose another key_added=, or delete it."
-        )
     if not copy:
         prepare_to_write(adata)
     params = result.record.get("calls", {}).get("params", {})
