@@ -110,7 +110,7 @@ def test_confidence_follows_the_share_that_is_right_in_shallow_rows():
     rows = sa.tl.call_types(fitted(section(n=400, capture=0.004)), copy=True)
     confidence, hit = rows.obs["proportions_confidence"].fillna(0).to_numpy(), right(rows)
     assert 0.5 < hit.mean() < 0.9
-    assert -0.15 < confidence.mean() - hit.mean() < 0.03
+    assert -0.2 < confidence.mean() - hit.mean() < 0  # it allows for wrong labels, which toy cells lack
     assert hit[confidence > 0.7].mean() > hit[confidence < 0.6].mean() + 0.15
 
 
