@@ -104,6 +104,13 @@ def test_the_report_names_lookalikes_by_their_labels(tmp_path):
     assert text[text.index("A and A/twin") + 1] == f"{proportions()[['A', 'A/twin']].sum(axis=1).mean():.1%}"
 
 
+def test_a_table_of_genes_by_types_is_a_reference(bulk, tmp_path):
+    toy.profiles().T.to_csv("signature.tsv", sep="\t")
+    succeed("deconvolve bulk.csv -r signature.tsv -o out")
+    np.testing.assert_allclose(proportions(), bulk.obsm["truth"], atol=0.02)
+    assert any(text.startswith("Shares of RNA") for text in Page(tmp_path / "out" / "report.html").text)
+
+
 def test_options_reach_the_fit(cells, bulk, tmp_path):
     bulk.layers["counts"], bulk.X = bulk.X, np.log1p(bulk.X)
     bulk.obs["batch"], bulk.obs["keep"] = np.resize(["a", "b"], 12), np.arange(12) > 0
@@ -161,7 +168,8 @@ def test_labels_in_the_global_obs_of_an_h5mu(cells):
         ("deconvolve proportions.csv -r ref.h5ad -o .", "overwrite the input"),
         ("deconvolve bulk.zarr -r ref.h5ad -o bulk.zarr/X", "overwrite the input"),
         ("deconvolve bulk.csv -r cells.h5ad -o out", "No reference.*'scadroit reference CELLS"),
-        ("deconvolve bulk.csv -r bulk.csv -o out", "Make a reference with 'scadroit reference'"),
+        ("deconvolve bulk.csv -r ref.h5ad -o out --formula age", "Add --samples"),
+        ("deconvolve bulk.csv -r ref.h5ad -o out --calls --method nnls", "needs the default method"),
         ("deconvolve bulk.csv -r ref.h5ad -o out --method best", "--method best is unknown"),
         ("deconvolve bulk.csv -r ref.h5ad -o out --cell-types A,Z", "--cell-types names unknown cell types: 'Z'"),
         ("deconvolve bulk.csv -r ref.h5ad -o out --genes-in columns", "transposed.*--genes-in rows"),

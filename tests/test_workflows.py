@@ -38,7 +38,7 @@ def two_slides(**options):
 
 
 @both_maps
-def test_report_24_a_spot_lands_on_its_pixel_of_an_oblong_image(draw):
+def test_a_spot_lands_on_its_pixel_of_an_oblong_image(draw):
     adata = figures.slide([MARK, (100, 900)], np.eye(3)[:2], s=figures.library(MARK, hires=0.1))
     assert figures.offset_from_mark(draw(adata)) < 1
 
@@ -48,7 +48,7 @@ def test_report_24_a_spot_lands_on_its_pixel_of_an_oblong_image(draw):
     ("scales", "shown"),
     [({"hires": 0.2}, None), ({"lowres": 0.05}, None), ({"hires": 0.2, "lowres": 0.05}, "lowres")],
 )
-def test_report_25_positions_and_diameters_follow_the_image_shown(draw, scales, shown):
+def test_positions_and_diameters_follow_the_image_shown(draw, scales, shown):
     adata = figures.slide([MARK, (500, 300)], np.eye(3)[:2], s=figures.library(MARK, **scales))
     ax = draw(adata, img_res_key=shown)
     assert ax.images[0].get_array().shape[1] == 2000 * min(scales.values())
@@ -59,7 +59,7 @@ def test_report_25_positions_and_diameters_follow_the_image_shown(draw, scales, 
 
 @both_maps
 @pytest.mark.parametrize("img", [True, False])
-def test_report_26_y_points_down_every_time(draw, img):
+def test_y_points_down_every_time(draw, img):
     adata = figures.slide([(300, 200), (300, 800), (900, 800)], np.eye(3), s=figures.library(MARK, hires=0.1))
     ax = plt.subplots()[1]
     for _ in range(2):
@@ -71,13 +71,13 @@ def test_report_26_y_points_down_every_time(draw, img):
 
 
 @both_maps
-def test_report_27_coordinates_alone_give_spots_sized_by_their_spacing(draw):
+def test_coordinates_alone_give_spots_sized_by_their_spacing(draw):
     ax = draw(figures.slide([(0, 0), (50, 0), (100, 0), (900, 0)], np.eye(3)[[0, 1, 2, 2]]))
     red, green = figures.pixels_of(ax, "red"), figures.pixels_of(ax, "lime")
     assert 0.8 < np.ptp(red[:, 0]) / (green[:, 0].mean() - red[:, 0].mean()) <= 1
 
 
-def test_report_28_coordinates_as_text_or_table_give_the_same_map():
+def test_coordinates_as_text_or_table_give_the_same_map():
     adata = figures.slide([MARK, OTHER_MARK], np.eye(3)[:2], s=figures.library(MARK, hires=0.1))
     expected, text = figures.render(sa.pl.spatial_pie(adata, show=False)), adata.obsm["spatial"].astype(str)
     for stored in (text, pd.DataFrame(text, adata.obs_names, ["x", "y"])):
@@ -90,7 +90,7 @@ def test_report_28_coordinates_as_text_or_table_give_the_same_map():
 
 
 @both_maps
-def test_report_29_each_slide_has_its_own_panel_name_and_image(draw):
+def test_each_slide_has_its_own_panel_name_and_image(draw):
     both = two_slides(uns_merge="unique")
     axes = draw(both, library_key="section")
     assert [ax.get_title() for ax in axes] == ["right", "left"]
@@ -103,7 +103,7 @@ def test_report_29_each_slide_has_its_own_panel_name_and_image(draw):
         draw(both, library_id="section")
 
 
-def test_report_29_slides_never_pile_up_or_borrow_an_image():
+def test_slides_never_pile_up_or_borrow_an_image():
     one = figures.slide(figures.grid(3), [1, 0, 0], a=figures.library(MARK, hires=0.1))
     piled = ad.concat({"a": one, "b": one}, label="section", index_unique="-")
     with pytest.raises(ValueError, match="several slides"):
@@ -114,7 +114,7 @@ def test_report_29_slides_never_pile_up_or_borrow_an_image():
     assert [len(ax.images) for ax in axes] == [1, 0]
 
 
-def test_report_29_slides_fitted_apart_are_not_drawn_as_one(cells, bulk):
+def test_slides_fitted_apart_are_not_drawn_as_one(cells, bulk):
     bulk.obs["section"], bulk.obsm["spatial"] = list("ab") * 6, figures.grid(4)[:12]
     sa.tl.deconvolve(bulk, cells, library_key="section")
     with pytest.raises(ValueError, match="library_key='section'"):
@@ -123,7 +123,7 @@ def test_report_29_slides_fitted_apart_are_not_drawn_as_one(cells, bulk):
     assert figures.legend_labels(sa.pl.spatial_pie(bulk, "A", show=False)) == ["A", "other"]
 
 
-def test_report_30_slides_fitted_by_library_equal_separate_runs(cells):
+def test_slides_fitted_by_library_equal_separate_runs(cells):
     slides = {name: toy.mixtures(shares=25, platform=0.5, seed=seed) for seed, name in enumerate("ab")}
     for adata in slides.values():
         adata.obsm["spatial"] = figures.grid(5)

@@ -63,9 +63,16 @@ def main() -> None:
 
 @main.command()
 @click.argument("cells", type=_INPUT)
-@click.option("--groupby", required=True, metavar="COLUMN", help="Column of obs with each cell's type.")
+@click.option(
+    "--groupby",
+    required=True,
+    multiple=True,
+    metavar="COLUMN",
+    help="Column of obs with each cell's type. Repeat it for broad types and their subtypes.",
+)
 @click.option("--out", "-o", required=True, type=click.Path(dir_okay=False, path_type=Path), help="The h5ad to write.")
 @click.option("--sample-key", "--donors", metavar="COLUMN", help="Column of obs with each cell's donor.")
+@click.option("--batch-key", "--batch", metavar="COLUMN", help="Column of obs with each cell's study or assay.")
 @_layer
 @_use_raw
 @_mask_obs
@@ -90,19 +97,44 @@ def reference(cells: Path, out: Path, **arguments: Any) -> None:
 
 @main.command()
 @click.argument("mixtures", type=_INPUT)
-@click.option("--reference", "-r", required=True, type=_INPUT, help="A file written by 'scadroit reference'.")
+@click.option(
+    "--reference",
+    "-r",
+    required=True,
+    type=_INPUT,
+    help="A file from 'scadroit reference', or a table of genes by types.",
+)
 @click.option("--out", "-o", required=True, type=_OUT_FOLDER, help="Folder for the tables and report.html.")
 @click.option("--method", metavar="NAME", help=f"One of {', '.join(_METHODS)}. By default, likelihood.")
 @click.option(
     "--option", "options", multiple=True, callback=_settings, metavar="NAME=VALUE", help="A setting of the method."
 )
-@click.option("--fractions", type=click.Choice(["cells", "rna"]), help="Fractions of cells (the default), or of RNA.")
+@click.option(
+    "--fractions", type=click.Choice(["cells", "rna"]), help="Of cells, or of RNA. By default, cells if possible."
+)
 @click.option("--cell-sizes", type=_INPUT_FILE, help="CSV with two columns: cell type, and RNA per cell in any unit.")
 @click.option(
     "--cell-types", multiple=True, callback=_comma_separated, metavar="A,B,...", help="Types to fit. By default, all."
 )
 @click.option("--genes", type=_INPUT_FILE, help="Genes to fit, one a line, in place of the method's choice.")
 @click.option("--no-intervals", is_flag=True, help="Skip the 95% intervals that the default method gives.")
+@click.option("--calls", is_flag=True, help="Call the one or two types in each cell, bead or small bin.")
+@click.option(
+    "--min-confidence", type=click.FloatRange(0, 1), metavar="P", help="Calls below this are uncertain (0.6)."
+)
+@click.option(
+    "--samples",
+    "sample_sheet",
+    type=_INPUT_FILE,
+    metavar="SHEET",
+    help="Table with a row for each sample, donor or slide.",
+)
+@click.option(
+    "--formula", metavar="TERMS", help="Test shares and genes against columns of the sheet or obs: '~ sex + age'."
+)
+@click.option(
+    "--sample-key", "--donors", metavar="COLUMN", help="Column with each row's donor, who counts once in tests."
+)
 @click.option("--library-key", metavar="COLUMN", help="Column of obs that names slides or batches, to fit each apart.")
 @_layer
 @_use_raw
@@ -112,6 +144,14 @@ def reference(cells: Path, out: Path, **arguments: Any) -> None:
 @_mod
 @_threads
 @click.option("--genes-in", type=click.Choice(["rows", "columns"]), help="Tables: where the genes are.")
+@click.option(
+    "--sample-columns",
+    "samples",
+    multiple=True,
+    callback=_comma_separated,
+    metavar="A,B,...",
+    help="Tables: which columns are samples.",
+)
 @click.option("--sheet", metavar="NAME", help="Tables: the worksheet.")
 @click.option("--missing", type=click.Choice(["refuse", "zero", "drop"]), help="Tables: what to do with blanks and NA.")
 @click.option("--sep", metavar="CHAR", help="Tables: the separator of fields.")

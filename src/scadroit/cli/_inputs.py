@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,8 +13,9 @@ from anndata import AnnData
 from scadroit import io
 from scadroit._inputs.containers import Container
 from scadroit._storage.stores import is_store, open_store
+from scadroit._tables import read_cells
 
-TABLE_OPTIONS = ("genes_in", "sheet", "missing", "sep", "decimal", "thousands", "encoding")
+TABLE_OPTIONS = ("genes_in", "samples", "sheet", "missing", "sep", "decimal", "thousands", "encoding")
 
 
 @contextmanager
@@ -32,17 +32,11 @@ def open_mixtures(path: Path, options: Mapping[str, Any]) -> Iterator[Container]
 
 def read_genes(path: Path) -> list[str]:
     """Read the first field of each line."""
-    return [row[0].strip() for row in _rows(path)]
+    return read_cells(path).iloc[:, :1].to_numpy().ravel().tolist()
 
 
 def read_cell_sizes(path: Path) -> pd.Series:
     """Read pairs of cell type and size. A header is a type that no reference has, so it does no harm."""
-    rows = _rows(path)
-    if any(len(row) != 2 for row in rows):
+    if (cells := read_cells(path)).shape[1] != 2:
         raise ValueError(f"{path.name!r} needs two fields in each line, as in 'beta,1.4'.")
-    return pd.Series([size for _, size in rows], [name for name, _ in rows])
-
-
-def _rows(path: Path) -> list[list[str]]:
-    lines = path.read_text(encoding="utf-8-sig").splitlines()
-    return [row for row in csv.reader(lines, delimiter="\t" if "\t" in "".join(lines) else ",") if any(row)]
+    return cells.set_index(0)[1].str.replace(",", ".")

@@ -35,6 +35,16 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
             raise ValueError(f"{str(output)!r} cannot be written. Choose another --out.")
 
 
+def written_before(report: Path, names: Iterable[str], wanted: Iterable[str]) -> list[str]:
+    """Give the names that an earlier report lists as its files. Any other file of a `wanted` name is the user's own."""
+    page = report.read_text(encoding="utf-8", errors="replace") if report.is_file() else ""
+    listed = [name for name in names if f">{name}<" in page]
+    for path in [report.with_name(name) for name in wanted if name not in listed]:
+        if path.exists():
+            raise ValueError(f"{str(path)!r} is of no earlier run, and would be lost. Choose another --out.")
+    return listed
+
+
 def write_all(writers: Mapping[Path, Writer]) -> None:
     """Write every file under a temporary name, and rename them once all are complete."""
     drafts = {path: path.with_name(f".{uuid4().hex[:12]}.part") for path in writers}

@@ -41,7 +41,7 @@ def _composition(run: Run) -> Section:
         text.append(
             f"{len(table) - len(fitted):,} more have no estimate: they were left out, or have no usable counts."
         )
-    trust = run.verdict.trust.rename(run.result.labels).rename_axis("cell type")
+    trust = run.trust
     summary = percentages(fitted.agg(["mean", "min", "median", "max"]).T.reindex(trust.index)).assign(verdict=trust)
     bars = figure(run, "Cell types of the samples", pl.composition) if run.slides is None else {}
     return Section("Composition", text, bars, [summary])

@@ -28,6 +28,12 @@ class Run:
     result: Result
     settings: dict[str, Any]
     warnings: list[str]
+    n_jobs: int | None
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The options of a function that reads the counts again."""
+        return {"mod": self.result.target.mod, "n_jobs": self.n_jobs}
 
     @cached_property
     def proportions(self) -> pd.DataFrame:
@@ -53,6 +59,11 @@ class Run:
         verdict = judge(self.result)
         findings = {heading: in_flags(text) for heading, text in verdict.findings.items()}
         return replace(verdict, findings=findings, steps=[in_flags(step) for step in verdict.steps])
+
+    @property
+    def trust(self) -> pd.Series:
+        """The verdict on each type, by its label."""
+        return self.verdict.trust.rename(self.result.labels).rename_axis("cell type")
 
     @cached_property
     def slides(self) -> dict[str, Any] | None:
