@@ -4,6 +4,7 @@ import argparse
 import warnings
 from pathlib import Path
 
+import anndata as ad
 import cases
 import numpy as np
 import pandas as pd
@@ -36,6 +37,15 @@ def prepared(load):
     reference, mix = load()
     sa.tl.adroit_reference(reference, "cell_type", sample_key="donor")
     return reference, mix
+
+
+def blind_error(reference, mix, **options):
+    """Give the RMSE of a fit that sees only the mixtures' values, gene names and positions."""
+    blind = ad.AnnData(
+        mix.X, mix.obs[[]], mix.var, obsm={name: mix.obsm[name] for name in mix.obsm.keys() & {"spatial"}}
+    )
+    sa.tl.deconvolve(blind, reference, fractions=mix.uns.get("fractions", "cells"), **options)
+    return cases.rmse(blind.obsm["proportions"], mix)
 
 
 def groups_of(mix):

@@ -1,24 +1,29 @@
-"""Compare Bisque and CSCD with the outputs and the times of the R packages, and time them on a large cohort.
+"""Compare Bisque and CSCD with the R packages, and time them on a large cohort.
 
-python benchmarks/r_agreement.py [SHARED]
+`bundled` runs BisqueRNA itself, on the data that ship with the package, and fails if the results differ. It needs
+Rscript with that package. `recorded` compares with the outputs of both R packages that data.md describes.
 """
 
-import argparse
-import runpy
+import shutil
+import subprocess
+import tempfile
 import time
 import tracemalloc
-import warnings
 from functools import partial
+from importlib import resources
 from pathlib import Path
 
 import anndata as ad
+import cases
 import numpy as np
 import pandas as pd
+from common import parse, show
 
 import scadroit as sa
 
-# From bench/README.md: one thread, from data in memory to proportions.
+# From peers/README.md: one thread, from data in memory to proportions.
 R_SECONDS = {"bulk_islets_donors": {"bisque": 15, "cscd": 29}, "fadista": {"bisque": 17, "cscd": 30}}
+MAX_GAP = 0.01
 
 
 def best_seconds(run):
@@ -36,11 +41,24 @@ def from_cells(cells, bulk, method, genes=None):
     return bulk.obsm["proportions"]
 
 
-def agreement(shared):
-    cases, outputs = runpy.run_path(str(shared / "bench/cases.py")), shared / "bench/r_outputs"
+def bundled():
+    with resources.as_file(resources.files("scadroit.datasets") / "baron_pancreas.h5ad") as path:
+        cells, bulk = ad.read_h5ad(path), sa.datasets.pancreas_bulk()  # Bisque needs all four donors
+    with tempfile.TemporaryDirectory() as folder:
+        for name, table in {"cells": cells.to_df().T, "labels": cells.obs, "bulk": bulk.to_df().T}.items():
+            table.to_csv(Path(folder) / f"{name}.csv")
+        subprocess.run(["Rscript", Path(__file__).with_name("bisque.R").absolute()], cwd=folder, check=True)
+        expected = pd.read_csv(Path(folder) / "proportions.csv", index_col=0)
+    gaps = (from_cells(cells, bulk, "bisque") - expected).abs().to_numpy()
+    if not gaps.max() <= MAX_GAP:
+        raise SystemExit(f"Bisque differs from BisqueRNA by up to {gaps.max():.4f}, and may by {MAX_GAP}.")
+    yield {"input": "bundled", "method": "bisque", "mean gap": gaps.mean(), "largest gap": gaps.max()}
+
+
+def recorded(outputs):
     inputs = {
-        "bulk_islets_donors": cases["CASES"]["bulk_islets_donors"](),
-        "fadista": (cases["read"]("baron_pancreas_human"), cases["read"]("bulk_fadista_islets")),
+        "bulk_islets_donors": cases.CASES["bulk_islets_donors"](),
+        "fadista": (cases.read("baron_pancreas_human"), cases.read("bulk_fadista_islets")),
     }
     for name, (cells, bulk) in inputs.items():
         r_markers = (outputs / f"{name}.cscd.genes").read_text().split()
@@ -77,8 +95,11 @@ def large_cohort(n_samples=500, n_genes=20_000, n_types=10):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shared", nargs="?", type=Path, default=Path("../shared"))
-    warnings.simplefilter("ignore", UserWarning)
-    for rows in [agreement(parser.parse_args().shared), large_cohort()]:
-        print(pd.DataFrame(rows).round(4).to_string(index=False), end="\n\n")
+    folder = {"type": Path, "default": cases.DATA.parent / "bench" / "r_outputs", "help": "folder of R's results"}
+    arguments = parse(__doc__, "recorded", "large_cohort", "bundled", r_outputs=folder)
+    runs = {"recorded": partial(recorded, arguments.r_outputs), "large_cohort": large_cohort, "bundled": bundled}
+    for section in arguments.sections:
+        if section == "bundled" and len(arguments.sections) > 1 and not shutil.which("Rscript"):
+            print("\nRscript is not installed, so BisqueRNA was not run.")
+        else:
+            show(section, pd.DataFrame(runs[section]()).set_index("method"), 4)

@@ -2,11 +2,15 @@
 
     ./run --extra dask --with flashdeconv==0.2.0 python benchmarks/speed.py
 
-Each time is the median of several runs after one that compiles. The two tools take turns.
+Each time is the median of several runs after one that compiles, except for the first result, which includes starting
+Python, importing, reading the files and compiling. The two tools take turns.
 """
 
 import multiprocessing
+import os
 import pkgutil
+import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -14,13 +18,17 @@ import tracemalloc
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
+from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from unittest import mock
 
 import anndata as ad
+import cases
 import numpy as np
 import pandas as pd
 import psutil
+import slides
 import workloads
 from common import parse, show
 
@@ -70,29 +78,51 @@ def rmse(found, mix):
     return np.sqrt(((found[truth.columns].fillna(0) - truth) ** 2).to_numpy().mean())
 
 
-def beside_flashdeconv(names):
+FIRST_RESULT = {
+    "scadroit": "import scadroit as sa; sa.tl.adroit_reference(cells, 'cell_type'); sa.tl.deconvolve(spots, cells)",
+    "FlashDeconv": "import flashdeconv; flashdeconv.tl.deconvolve(spots, cells, cell_type_key='cell_type')",
+}
+
+
+def in_a_new_process(program):
+    files = [cases.DATA / f"{name}.h5ad" for name in ("wu_breast_ref", "st_her2_breast_H1")]
+    start = "import sys, anndata; cells, spots = map(anndata.read_h5ad, sys.argv[1:]); "
+    with tempfile.TemporaryDirectory() as cache:
+        command = [sys.executable, "-W", "ignore", "-c", start + program, *files]
+        subprocess.run(command, env=os.environ | {"NUMBA_CACHE_DIR": cache}, check=True)
+
+
+def in_turns(work, theirs, n_runs):
+    times = np.median([(seconds(work), seconds(theirs)) for _ in range(n_runs)], axis=0)
+    return {"scadroit, s": times[0], "FlashDeconv, s": times[1], "ratio": times[1] / times[0]}
+
+
+def once_compiled(reference, mix, n_runs):
     import flashdeconv
 
+    work, theirs = (
+        ours(reference, mix),
+        partial(flashdeconv.tl.deconvolve, adata_ref=reference, cell_type_key="cell_type"),
+    )
+    work()
+    theirs(mix[:3000].copy())
+    row = in_turns(work, partial(theirs, mix), n_runs) | {"memory, GB": allocated_gb(work)}
+    if "truth" in mix.obsm:
+        row |= {"RMSE": rmse(mix.obsm["proportions"], mix), "FlashDeconv's RMSE": rmse(mix.obsm["flashdeconv"], mix)}
+    return row
+
+
+def beside_flashdeconv(sections, n_runs):
     table = {}
-    for name in names:
-        reference, mix = workloads.WORKLOADS[name]()
-        work = ours(reference, mix)
-
-        def theirs(mix=mix, reference=reference):
-            flashdeconv.tl.deconvolve(mix, reference, cell_type_key="cell_type")
-
-        memory = allocated_gb(work), allocated_gb(work)
-        theirs(mix[:3000].copy())
-        times = np.median([(seconds(work), seconds(theirs)) for _ in range(1 if name == "hd_1m" else 5)], axis=0)
-        table[name] = {
-            "scadroit, s": times[0],
-            f"FlashDeconv {flashdeconv.__version__}, s": times[1],
-            "ratio": times[1] / times[0],
-            "memory, GB": memory[1],
-            "RMSE": rmse(mix.obsm["proportions"], mix),
-            "FlashDeconv's RMSE": rmse(mix.obsm["flashdeconv"], mix),
-        }
-    show("Slides, the reference included", pd.DataFrame(table).T.rename_axis("workload"))
+    if "first_result" in sections:
+        table["first result"] = in_turns(*(partial(in_a_new_process, text) for text in FIRST_RESULT.values()), n_runs)
+    for name, load in slides.SLIDES.items() if "slides" in sections else ():
+        table[name] = once_compiled(*load()[:2], n_runs)
+    for name in [name for name in ("visium", "hd_100k", "hd_1m") if name in sections]:
+        table[name] = once_compiled(*workloads.WORKLOADS[name](), 1 if name == "hd_1m" else n_runs)
+    if table:
+        table = pd.DataFrame(table).T.round(3).astype(object).fillna("").rename_axis("work")
+        show(f"Beside FlashDeconv {version('flashdeconv')}, the reference included", table)
 
 
 def cohort():
@@ -192,9 +222,9 @@ def atlas():
 
 
 if __name__ == "__main__":
-    sections = parse(__doc__, "visium", "hd_100k", "hd_1m", "cohort", "profile", "atlas").sections
-    if slides := [name for name in sections if name.startswith(("visium", "hd"))]:
-        beside_flashdeconv(slides)
+    names = "first_result", "slides", "visium", "hd_100k", "hd_1m", "cohort", "profile", "atlas"
+    arguments = parse(__doc__, *names, runs={"type": int, "default": 5, "help": "of each tool beside FlashDeconv"})
+    beside_flashdeconv(arguments.sections, arguments.runs)
     for run in (cohort, profile, atlas):
-        if run.__name__ in sections:
+        if run.__name__ in arguments.sections:
             run()

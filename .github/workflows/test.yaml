@@ -38,6 +38,24 @@ jobs:
       - uses: astral-sh/setup-uv@v7
       - run: uv run --python ${{ matrix.python }} --resolution ${{ matrix.resolution }} --group test pytest
 
+  newest-scanpy:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+      - uses: astral-sh/setup-uv@v7
+      # Squidpy holds Scanpy back, and fails on import beside a newer one.
+      - run: >-
+          ./run --group test --with "scanpy>=1.13" pytest -W error::FutureWarning:scadroit
+          -k "not squidpy" --ignore tests/test_workflows.py
+
+  accuracy:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v5
+      - uses: astral-sh/setup-uv@v7
+      - run: ./run python benchmarks/bundled.py
+
   package:
     runs-on: ubuntu-latest
     steps:
