@@ -64,13 +64,12 @@ def composition_tests(run: Run, formula: str, sample_key: str | None) -> Answer:
     table["cell_type"] = table["cell_type"].map(run.result.labels)
     found = table[table["padj"] < LEVEL].sort_values("padj")
     text = [
-        f"Each type's share was tested against {formula!r} in {table['n'].max():,} {replicates.name}. "
-        f"{len(found):,} of {table['padj'].count():,} tests have an adjusted p under {LEVEL}.",
+        f"Types whose share changes (adjusted p under {LEVEL} in {table['n'].max():,} {replicates.name}): "
+        f"{_count_by_term(found, 'cell_type', table)}.",
         "An effect is the change in a type's log-odds, between groups or for one unit of a number. Shares add up to "
         "one, so when one type falls, the others seem to rise.",
     ]
-    shown = _for_reading(found, {"effect": "effect", "lower": "95% from", "upper": "to", "padj": "adjusted p"})
-    shown = [part.assign(verdict=run.trust[part.index].to_numpy()) for part in shown]
+    shown = _for_reading(run, found, {"effect": "effect", "lower": "95% from", "upper": "to", "padj": "adjusted p"})
     section = Section("Tests of composition", text, figure(table, "Effects on the shares", pl.association), shown)
     return table.set_index("cell_type"), section
 
@@ -86,8 +85,9 @@ def gene_tests(run: Run, formula: str, sample_key: str | None) -> Answer | None:
     found = table[table["padj"] < LEVEL].sort_values("padj")
     unplaced = table[table["type_unknown"]].drop_duplicates(["gene", "term"]).sort_values("gene_padj")
     text = [
-        f"{found['gene'].nunique():,} of {table['gene'].nunique():,} genes change within a type, at an adjusted p "
-        f"under {LEVEL}. {unplaced['gene'].nunique():,} change in a type that these data cannot name.",
+        f"Genes that change within a type (adjusted p under {LEVEL}, of {table['gene'].nunique():,} tested): "
+        f"{_count_by_term(found, 'gene', table)}. In a type that these data cannot name: "
+        f"{_count_by_term(unplaced, 'gene', table)}.",
         "The tests allow for differences in composition. A fold change is between groups, or for one unit of a number.",
     ]
     if max(len(found), len(unplaced)) > MAX_ROWS:
@@ -95,14 +95,20 @@ def gene_tests(run: Run, formula: str, sample_key: str | None) -> Answer | None:
     figures: dict[str, str] = {}
     for term in table["term"].unique()[:_MAX_TERMS]:
         figures |= figure(table, f"Genes against {term}", pl.volcano, term=term)
-    shown = _for_reading(found, {"log2_fold_change": "log2 fold change", "padj": "adjusted p"})
+    shown = _for_reading(run, found, {"log2_fold_change": "log2 fold change", "padj": "adjusted p"})
     numbers = {"gene_log2_fold_change": "log2 fold change", "gene_padj": "adjusted p"}
-    shown += _for_reading(unplaced.assign(cell_type="unknown"), numbers)
+    shown += _for_reading(run, unplaced.assign(cell_type="unknown"), numbers)
     return table.set_index("cell_type"), Section("Tests of genes", text, figures, shown)
 
 
-def _for_reading(found: pd.DataFrame, numbers: dict[str, str]) -> list[pd.DataFrame]:
+def _count_by_term(found: pd.DataFrame, column: str, table: pd.DataFrame) -> str:
+    counts = found.groupby("term")[column].nunique()
+    return ", ".join(f"{counts.get(term, 0):,} with {term}" for term in table["term"].unique())
+
+
+def _for_reading(run: Run, found: pd.DataFrame, numbers: dict[str, str]) -> list[pd.DataFrame]:
     """Give the first findings as a table with rounded numbers under plain headings, or nothing."""
     found = found.head(MAX_ROWS).set_index("cell_type").rename_axis("cell type")
     rounded = {heading: found[name].map("{:.2g}".format).to_numpy() for name, heading in numbers.items()}
-    return [found.filter(["gene", "term"]).assign(**rounded)] if len(found) else []
+    trust = run.trust.reindex(found.index, fill_value="").to_numpy()
+    return [found.filter(["gene", "term"]).assign(**rounded, verdict=trust)] if len(found) else []
