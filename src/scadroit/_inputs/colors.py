@@ -16,9 +16,10 @@ def default_colors(n: int) -> np.ndarray:
 
 def for_drawing(colors: Iterable[str]) -> list[str]:
     """Look up places in the default palette, which is Scanpy's for 20 categories and then that for 102."""
-    from scanpy.plotting.palettes import default_20, default_102
+    from scanpy import pl
 
-    palette = [*default_20, *default_102]
+    palettes = getattr(pl, "legacy", pl).palettes  # moved in Scanpy 1.13
+    palette = [*palettes.default_20, *palettes.default_102]
     return [palette[int(color[1:]) % len(palette)] if re.fullmatch(r"C\d+", color) else color for color in colors]
 
 
