@@ -7,6 +7,7 @@ import toy
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import linalg, optimize, stats
+from sources import uneven_donors
 
 import scadroit as sa
 from scadroit._methods import cscd
@@ -19,10 +20,7 @@ each_method = pytest.mark.parametrize("method", ["bisque", "cscd"])
 
 
 def uneven_cells(n_donors=4, means=None):
-    """Toy cells whose donors differ in composition."""
-    cells, rng = toy.cells(means), np.random.default_rng(3)
-    chances = rng.dirichlet(np.full(n_donors, 3), 3)[cells.obs["cell_type"].cat.codes]
-    cells.obs["donor"] = pd.Categorical(rng.multinomial(1, chances).argmax(axis=1).astype(str))
+    cells = uneven_donors(toy.cells(means), n_donors)
     sa.tl.adroit_reference(cells, "cell_type", sample_key="donor")
     return cells
 
@@ -183,9 +181,15 @@ def test_too_little_data_is_not_applicable(method):
 
 
 @each_method
-def test_donors_of_equal_composition_are_pointed_out(cells, bulk, method):
-    with pytest.warns(UserWarning, match="same composition"):
-        np.testing.assert_allclose(proportions(bulk, cells, method), 1 / 3)
+@pytest.mark.parametrize("n_donors", ["balanced", "barcodes", 2, 5, 30])
+def test_donors_that_are_random_draws_are_refused(bulk, method, n_donors):
+    cells = toy.cells()
+    if n_donors != "balanced":
+        rng = np.random.default_rng(0)
+        cells.obs["donor"] = cells.obs_names if n_donors == "barcodes" else rng.integers(n_donors, size=cells.n_obs)
+    sa.tl.adroit_reference(cells, "cell_type", sample_key="donor")
+    with pytest.raises(sa.tl.NotApplicableError, match=r"donors that differ in composition.*sample_key="):
+        proportions(bulk, cells, method)
 
 
 def test_cscd_states_its_limit(monkeypatch):

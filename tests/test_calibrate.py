@@ -1,3 +1,4 @@
+import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
@@ -62,6 +63,23 @@ def test_intervals_follow_the_calibration(biased):
     assert (upper - lower).mean(axis=None) < (biased.obsm["proportions_upper"] - biased.obsm["proportions_lower"]).mean(
         axis=None
     )
+
+
+def test_a_sheet_is_read_as_people_keep_it(biased, tmp_path):
+    known = biased.obsm["truth"].iloc[:3]
+    expected = calibrated(biased, known).obsm["proportions"]
+    sheet = pd.concat([known, known.iloc[:1].set_axis(["not sequenced"])]).set_axis([" A", "b", "C "], axis=1)
+    sheet.rename(index=str.upper).rename_axis("sample").to_csv(tmp_path / "flow.csv", sep=";")
+    for source in (sheet, tmp_path / "flow.csv"):
+        with pytest.warns(UserWarning, match="(?i)'not sequenced' of known are not in"):
+            np.testing.assert_allclose(calibrated(biased, source).obsm["proportions"], expected)
+
+
+def test_joined_results_are_calibrated_from_their_own_fits(biased):
+    known = biased.obsm["truth"].iloc[:3]
+    parts = [calibrated(biased[:6].copy(), known), biased[6:]]
+    joined = ad.concat(parts, join="outer", merge="same", uns_merge="same")
+    pd.testing.assert_frame_equal(*(calibrated(mixed, known).obsm["proportions"] for mixed in (joined, biased)))
 
 
 @pytest.mark.filterwarnings("ignore::anndata.ImplicitModificationWarning")

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import toy
+from sources import uneven_donors
 
 import scadroit as sa
 from scadroit._methods import METHODS
@@ -14,7 +15,7 @@ def validate(cells, **arguments):
 
 
 def test_every_method_is_ranked_and_the_cells_stay_unchanged(tmp_path):
-    cells = toy.cells()
+    cells = uneven_donors(toy.cells())
     before = toy.snapshot(cells)
     table, held = validate(cells, methods=None, return_estimates=True)
     assert toy.snapshot(cells) == before

@@ -7,6 +7,7 @@ import toy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
+from sources import in_batch, uneven_donors
 
 import scadroit as sa
 from scadroit._blocks import local_source
@@ -23,7 +24,7 @@ def data(seed):
     mixed = toy.mixtures(means, n_cells=12, platform=0.2, seed=seed)
     mixed.X = np.minimum(mixed.X, 255)
     mixed.X[4] = 0
-    return toy.cells(means, n_per_type=40, seed=seed), mixed
+    return uneven_donors(toy.cells(means, n_per_type=40, seed=seed)), mixed
 
 
 def fit(cells, mixed, method, **options):
@@ -47,6 +48,30 @@ def test_order_of_genes_cells_rows_and_types(method, seed):
     for column in ("cell_type", "donor"):
         cells.obs[column] = cells.obs[column].cat.reorder_categories(rng.permutation(cells.obs[column].cat.categories))
     assert_same(fit(cells, mixed, method), fit(*originals, method))
+
+
+@few
+@given(seeds, st.sampled_from([0.01, 2, 100, 12_345]))
+def test_unit_of_the_references_counts(method, seed, factor):
+    cells, mixed = data(seed)
+    cells.X = cells.X * np.float32(factor)
+    assert_same(fit(cells, mixed, method), fit(*data(seed), method))
+
+
+@settings(max_examples=3)
+@given(seeds, st.permutations(range(3)))
+def test_order_and_names_of_batches(method, seed, order):
+    cells, mixed = data(seed)
+    batches = np.random.default_rng(seed).integers(3, size=cells.n_obs)
+    cells = in_batch(in_batch(cells, batches == 1, depth=30, platform=0.6), batches == 2, unlisted=0.3)
+    results = []
+    for names in (batches, np.array(order)[batches]):
+        joined = cells[np.argsort(names, kind="stable")].copy()
+        joined.obs["study"] = np.sort(names)
+        sa.tl.adroit_reference(joined, "cell_type", sample_key="donor", batch_key="study")
+        with pytest.warns(UserWarning, match="1 of 12 rows"):
+            results.append(sa.tl.deconvolve(mixed, joined, method=method, copy=True).obsm["proportions"])
+    np.testing.assert_allclose(*results, atol=1e-4)
 
 
 def unsorted_with_repeats(values):

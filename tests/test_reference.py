@@ -134,7 +134,7 @@ def test_masked_unlabelled_and_empty_cells_take_no_part():
     pd.testing.assert_frame_equal(adata.varm["adroit_mean"], rest.varm["adroit_mean"])
 
 
-@pytest.mark.parametrize("kind", ["tpm", "rpkm", "purified", "purified replicates"])
+@pytest.mark.parametrize("kind", ["tpm", "rpkm", "rounded", "purified", "purified replicates"])
 def test_references_that_do_not_tell_rna_per_cell(kind):
     means = toy.profiles(sizes=[1, 4, 1])
     reference, mixed = toy.cells(means), toy.mixtures(means, [[0.5, 0.5, 0]], n_cells=5000)
@@ -144,8 +144,8 @@ def test_references_that_do_not_tell_rna_per_cell(kind):
         reference = ad.AnnData(sums.to_numpy(), var=reference.var)
         reference.obs["cell_type"] = sums.index.get_level_values(0)
     else:
-        totals = 1e6 if kind == "tpm" else np.linspace(4e5, 6e5, len(counts))[:, None]
-        reference.X = counts.div(counts.sum(axis=1), axis=0).to_numpy() * totals
+        totals = {"tpm": 1e6, "rounded": 1e4}.get(kind, np.linspace(4e5, 6e5, len(counts))[:, None])
+        reference.X = (counts.div(counts.sum(axis=1), axis=0).to_numpy() * totals).round(0 if kind == "rounded" else 6)
     sa.tl.adroit_reference(reference, "cell_type")
     with pytest.raises(ValueError, match=r"RNA per cell.*fractions='rna'.*cell_sizes="):
         sa.tl.deconvolve(mixed, reference)

@@ -93,3 +93,62 @@ def test_a_later_format_is_refused(cells, bulk):
 def test_a_reference_lost_in_concat_is_named(cells, bulk):
     with pytest.raises(ValueError, match="concat"):
         sa.tl.deconvolve(bulk, ad.concat([cells[:100], cells[100:]], uns_merge="first"))
+
+
+def relabelled(cells):
+    cells.obs["cell_type"] = cells.obs["cell_type"].cat.rename_categories({"A": "B", "B": "A"})
+    return cells
+
+
+def one_corrected(cells):
+    cells.obs.loc["cell7", "cell_type"] = "C"
+    return cells
+
+
+@pytest.mark.parametrize("change", [relabelled, one_corrected, lambda cells: cells[5:].copy()])
+def test_a_reference_that_no_longer_fits_its_cells_is_refused(cells, bulk, tmp_path, change):
+    expected, changed = proportions(bulk, cells), change(cells)
+    changed.write_h5ad(tmp_path / "cells.h5ad")
+    for source in (changed, tmp_path / "cells.h5ad"):
+        with pytest.raises(ValueError, match="since the reference 'adroit' was made"):
+            proportions(bulk, source)
+    pd.testing.assert_frame_equal(proportions(bulk, changed[:0]), expected)
+
+
+def test_harmless_changes_leave_a_reference_in_use(bulk):
+    cells, used = toy.cells(), np.arange(270) % 10 > 0
+    sa.tl.adroit_reference(cells, "cell_type", mask_obs=used)
+    renamed, expected = cells.copy(), proportions(bulk, cells)
+    renamed.obs_names, renamed.obs["cell_type"] = "x" + cells.obs_names, cells.obs["cell_type"].astype(str).to_numpy()
+    for source in (renamed, cells[::-1], cells[used]):
+        pd.testing.assert_frame_equal(proportions(bulk, source), expected)
+
+
+@pytest.mark.parametrize(
+    ("slot", "name"), [("obsm", "mine"), ("obsm", "mine_upper"), ("obs", "mine_fit"), ("varm", "mine_weights")]
+)
+def test_key_added_spares_the_users_own_entries(cells, bulk, slot, name):
+    getattr(bulk, slot)[name] = np.arange(bulk.n_vars if slot == "varm" else bulk.n_obs)
+    before = toy.snapshot(bulk)
+    with pytest.raises(ValueError, match=rf"\.{slot}\['{name}'\] already holds something else"):
+        sa.tl.deconvolve(bulk, cells, key_added="mine")
+    assert toy.snapshot(bulk) == before
+
+
+def test_a_references_key_spares_them_too(cells):
+    cells.var["hvg_selected"] = True
+    with pytest.raises(ValueError, match=r"\.var\['hvg_selected'\] already holds"):
+        sa.tl.adroit_reference(cells, "cell_type", key_added="hvg")
+
+
+def test_a_result_that_lost_its_record_in_a_join_can_be_fitted_again(cells, bulk):
+    sa.tl.deconvolve(bulk, cells)
+    pd.testing.assert_frame_equal(proportions(ad.concat([bulk[:6], bulk[6:]]), cells), bulk.obsm["proportions"])
+
+
+def test_the_path_of_a_spatialdata_store_is_a_reference(cells, bulk, tmp_path):
+    from spatialdata import SpatialData
+    from spatialdata.models import TableModel
+
+    SpatialData(tables={"cells": TableModel.parse(cells.copy())}).write(tmp_path / "atlas.zarr")
+    pd.testing.assert_frame_equal(proportions(bulk, tmp_path / "atlas.zarr"), proportions(bulk, cells))

@@ -83,6 +83,44 @@ def test_linear_values_pass_at_any_scale(measured, kind):
         check(values[part])
 
 
+BENT = {
+    "rounded logs": lambda counts: np.rint(np.log1p(counts)),
+    "rounded log2": lambda counts: np.rint(np.log2(counts + 1)),
+    "roots": np.sqrt,
+    "cube roots": np.cbrt,
+    "arcsinh": np.arcsinh,
+    "a floor": lambda counts: counts + np.ceil(counts.mean(axis=1, keepdims=True)),
+}
+
+
+@pytest.mark.parametrize("kind", BENT)
+@pytest.mark.parametrize("depth", [5e3, 2e6])
+def test_counts_bent_in_any_way_are_refused(depth, kind):
+    with pytest.raises(ValueError, match="linear scale"):
+        check(BENT[kind](transcriptomes(depth)[0]))
+
+
+def test_bent_tpm_is_told_by_its_range_against_the_reference():
+    rng = np.random.default_rng(0)
+    means = pd.DataFrame(per(rng.lognormal(0, 2, 8000) * rng.lognormal(0, 0.5, (3, 8000)), 5000), toy.TYPES).add_prefix(
+        "G"
+    )
+    cells, mixed = sa.tl.adroit_reference(toy.cells(means, 30), "cell_type", copy=True), toy.mixtures(means, 3, 2000)
+    tpm = per(mixed.X / rng.lognormal(0, 0.5, 8000), 1e6)
+    for values in (np.sqrt(tpm), tpm + 80 * rng.lognormal(0, 0.3, tpm.shape), tpm.argsort().argsort()):
+        mixed.X = values
+        with pytest.raises(ValueError, match=r"of their range in the reference.*linear scale"):
+            sa.tl.deconvolve(mixed, cells, method="nnls")
+    mixed.X = tpm
+    assert sa.tl.deconvolve(mixed, cells, method="nnls", copy=True).obsm["proportions"].notna().all(axis=None)
+
+
+def test_a_few_negative_values_point_to_batch_correction(cells, bulk):
+    bulk.X[2, :3] = -0.4
+    with pytest.raises(ValueError, match=r"as after batch correction.*Load the counts as they were before"):
+        sa.tl.deconvolve(bulk, cells)
+
+
 def test_a_logged_batch_among_linear_ones_is_refused():
     counts, tpm = transcriptomes(2e7)
     for linear in (counts, tpm):

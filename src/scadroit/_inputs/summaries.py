@@ -49,7 +49,7 @@ def build_reference(
     rows = expression.rows(cells.index, n_threads)
     summary = harmonize(rows, cells.types, cells.donors, batches, read_unit=read_unit, n_threads=n_threads)
     statistics, types = summary.statistics, storable_names(cells.labels)
-    droplets = empty_droplets(statistics) if summary.unit == "counts" else np.zeros(len(types), bool)
+    droplets = empty_droplets(statistics) & ~summary.unlinked & (summary.unit == "counts")
     _report(summary, types, cells.labels)
     return Reference(
         **vars(statistics),

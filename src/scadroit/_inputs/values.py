@@ -91,7 +91,8 @@ class Expression:
     def check_range(self, problem: Problem) -> None:
         """Refuse mixtures that only the reference shows to be transformed."""
         if evidence := compressed_range(problem):
-            raise ValueError(f"{self._name} {evidence}{_NOT_LINEAR}. " + self._remedy(np.ones(1, ROW_SURVEY)))
+            joined = " If the reference joins studies with different genes, name them with " + option("batch_key") + "."
+            raise ValueError(f"{self._name} {evidence}{_NOT_LINEAR}. " + self._remedy(np.zeros(0, ROW_SURVEY)) + joined)
 
     def _fault(self, survey: np.ndarray, layer: str | None, *, use_raw: bool, guess: bool = True) -> str | None:
         if n_rows := (~np.isfinite(survey["total"])).sum():
@@ -146,10 +147,12 @@ class Expression:
         if arguments:
             also = " Or use " + arguments[1] + "." if arguments[1:] else ""
             return f"This object also has {kind}: " + self.call_with(arguments[0]) + "." + also
-        if survey is None or not survey["positive"].any():
+        if survey is None or (len(survey) and not survey["positive"].any()):
             return "Load the counts again."
         if not np.isfinite(survey["total"]).all():
-            return "Drop those genes, or set the values to 0."
+            return (
+                "Drop those genes, or set the values to 0: a gene that a batch of cells lacks then counts as missing."
+            )
         start = "" if self.title else "No layer and no .raw holds counts. "
         if survey["negative"].any():
             return start + "Load the counts as they were before. Batches need no correction beforehand."
@@ -190,6 +193,8 @@ def count_scales(survey: np.ndarray, n_genes: int) -> np.ndarray:
 
 def reference_unit(survey: np.ndarray, rows_per_type: np.ndarray) -> Unit:
     """Tell counts of single cells, which show RNA per cell, from normalised values and purified bulk profiles."""
+    if rows_per_type.max() == 1:
+        return "bulk"
     survey = survey[survey["positive"] > 0]
     totals, smallest = survey["total"], survey["smallest"]
     # Counts in another unit, such as hundredths, still have the same smallest value in most cells.
@@ -199,7 +204,7 @@ def reference_unit(survey: np.ndarray, rows_per_type: np.ndarray) -> Unit:
         return "normalized"
     depth = np.median(totals) / (unit if multiples else 1)
     few_deep_rows = np.median(rows_per_type) < 10 and depth > 2e4
-    if rows_per_type.max() == 1 or few_deep_rows or depth > 5e6:
+    if few_deep_rows or depth > 5e6:
         return "bulk"
     # A cell that detects more genes has more counts, unless the totals were made equal and then rounded.
     spreads = [np.diff(np.log(np.quantile(values, [0.1, 0.9]))) for values in (totals, survey["positive"])]

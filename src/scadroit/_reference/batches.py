@@ -24,6 +24,7 @@ _MIN_CELLS = 20  # of a run, in types that others have too; with fewer, it diffe
 _OWN_PLATFORM = 0.5  # spread of the genes' log ratios to the other runs; between donors it is 0.1 to 0.45
 _OWN_DEPTH = 4  # times as deep or as shallow as the other runs
 _OWN_GENE_LIST = 0.02  # share of the well-counted genes that a run lacks
+_RARE = 1e-4  # share of a type's RNA
 _EFFECT_VARIANCE = 0.5  # of a gene's log effect, before it is seen
 _TYPE_VARIANCE = 0.05  # of what a batch does to a gene in one type only
 _AMBIENT = 0.1  # of a gene's highest level, below which a type may show ambient RNA rather than the batch's effect
@@ -127,6 +128,8 @@ def _measured(sums: sparse.csr_array, rna: np.ndarray, totals: np.ndarray, profi
         expected[batch] += rna[alone[:, batch], batch].sum() * profiles[~alone[:, batch]].min(axis=0)
     unlisted = _share_unlisted(totals, expected)[:, None]
     listed = (1 - unlisted) * _chance_of_zero(expected)
+    # A gene that is rare elsewhere may mark a type that only this batch has, so its zero is never trusted.
+    listed[(unlisted > _OWN_GENE_LIST) & (profiles.max(axis=0) < _RARE)] = 0
     return np.where(totals > 0, 1, listed / (listed + unlisted))
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from scadroit._reference.cell_sizes import estimated_cell_sizes
 from scadroit._reference.reference import Statistics
 from scadroit._reference.selection import top
 
@@ -15,20 +16,22 @@ _MIN_MOLECULES = 2000
 
 def empty_droplets(cells: Statistics) -> np.ndarray:
     """Mask the types that are a blend of far larger cells, and have no genes of their own."""
-    sizes, found = cells.molecules / cells.n_cells, np.zeros(len(cells.molecules), bool)
-    for k in np.flatnonzero(cells.molecules >= _MIN_MOLECULES):
+    sizes, found = estimated_cell_sizes(cells), np.zeros(len(cells.molecules), bool)
+    others_size = (sizes @ cells.n_cells - sizes * cells.n_cells) / (cells.n_cells.sum() - cells.n_cells)
+    for k in np.flatnonzero((cells.molecules >= _MIN_MOLECULES) & (sizes < _MAX_SIZE * others_size)):
         larger = np.flatnonzero(sizes[k] < _MAX_SIZE * sizes)
-        size = sizes[k] / np.average(np.delete(sizes, k), weights=np.delete(cells.n_cells, k))
-        if size >= _MAX_SIZE:
-            continue
-        genes = np.flatnonzero(top(cells.cpm[k], _N_GENES) | top(cells.cpm[larger].mean(axis=0), _N_GENES))
+        soup = np.average(cells.cpm[larger], axis=0, weights=cells.molecules[larger]) / 1e6
+        genes = np.flatnonzero(top(cells.cpm[k], _N_GENES) | top(soup, _N_GENES))
         own, others = cells.cpm[k, genes] / 1e6, cells.cpm[np.ix_(larger, genes)] / 1e6 + 1e-9
         weights = np.full(len(larger), 1 / len(larger), np.float32)
         for _ in range(100):  # expectation maximisation of a Poisson likelihood
             weights *= others @ (own / (weights @ others)) / others.sum(axis=1)
         blend, noise = weights @ others, len(genes) / (4 * cells.molecules[k])
-        misfit, *singly = ((np.sqrt(np.vstack([blend, others])) - np.sqrt(own)) ** 2).sum(axis=1) - noise
+        distances = ((np.sqrt(np.vstack([blend, soup[genes], others])) - np.sqrt(own)) ** 2).sum(axis=1) - noise
+        misfit, from_soup, from_closest = distances[0], distances[1], distances[2:].min()
+        # A real type may lie between two others, but then it is closer to one of them than to all cells pooled.
+        is_blend = max(misfit, noise / 4) < _MAX_MISFIT * from_closest and from_soup < from_closest
+        is_debris = sizes[k] < _TINY_SIZE * others_size[k] and misfit < _CLOSE_FIT
         own_share = np.maximum(own - 3 * blend - 3 / cells.molecules[k], 0).sum()
-        is_blend = max(misfit, noise / 4) < _MAX_MISFIT * min(singly)
-        found[k] = own_share < _MAX_OWN_SHARE and (is_blend or (size < _TINY_SIZE and misfit < _CLOSE_FIT))
+        found[k] = own_share < _MAX_OWN_SHARE and (is_blend or is_debris)
     return found

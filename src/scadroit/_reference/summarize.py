@@ -117,6 +117,8 @@ def _sum_block(
 ) -> BlockSums:
     if factors is not None or (scales != 1).any():
         block = take_columns(block, np.arange(block.n_columns, dtype=np.int32), block.n_columns, scales)
+        whole = np.rint(block.data)
+        np.copyto(block.data, whole, where=np.abs(block.data - whole) < 1e-6 * whole)  # counts stay counts
     if factors is not None:
         block.data[:] *= factors[np.repeat(per_cell[-1], block.ends - block.starts), block.indices]
     return BlockSums.of(n_donors, block, *per_cell[:4])
