@@ -63,6 +63,8 @@ SAME_TABLE = {
     "featureCounts": '# Program:featureCounts v2.0.1; Command:"featureCounts" "-a" "genes.gtf"\n'
     "Geneid\tChr\tStart\tEnd\tStrand\tLength\tS1\tS2\n"
     + "".join(row.replace(",", "\t11\t5\t90\t+\t86\t", 1).replace(",", "\t") + "\n" for row in ROWS.split()),
+    "positions": "gene,Reference,Strand,Start,End,S1,S2\n"
+    + "".join(row.replace(",", ",1,+,5,90,", 1) + "\n" for row in ROWS.split()),
     "featureCounts with exons": "Geneid\tChr\tStart\tEnd\tStrand\tLength\tS1\tS2\n"
     + "".join(row.replace(",", "\t1;1\t5;9\t7;20\t+;+\t86\t", 1).replace(",", "\t") + "\n" for row in ROWS.split()),
     "GCT 1.2": "#1.2\n4\t2\nName\tDescription\tS1\tS2\n"
@@ -283,8 +285,9 @@ def test_a_sum_of_the_samples_is_none_and_the_user_has_the_last_word(read):
 def test_odd_samples_are_samples(read, scale):
     table, rng = islets(), np.random.default_rng(0)
     first = table.iloc[:, 0].to_numpy()
-    table = table.assign(foreign=rng.permutation(first), failed=rng.poisson(first / 500), empty=0, deep=first * 1e3)
-    assert list(read(scale(table).to_csv()).obs_names) == list(table)
+    table = scale(table.assign(foreign=rng.permutation(first), failed=rng.poisson(first / 500), empty=0))
+    table["deep"] = 1000 * table.iloc[:, 0]
+    assert list(read(table.to_csv()).obs_names) == list(table)
 
 
 @pytest.mark.parametrize(

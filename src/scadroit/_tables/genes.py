@@ -77,7 +77,7 @@ def _as_in_the_file(
     headers = body.headers[body.numeric]
     values, faults = numbers_of(body.cells[headers.index], grid)
     if samples is None:
-        chosen = are_samples(values if genes_in_rows else values[:0], list(headers))
+        chosen = are_samples(values if genes_in_rows else values[:0], list(headers), body.headers)
     elif unknown := [name for name in samples if name not in set(headers)]:
         raise ValueError(f"it has no numbers under {listing(unknown)}. Choose from {choices(unknown[0], headers)}.")
     else:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -13,11 +14,12 @@ from scadroit._tables.header import key
 _MIN_GENES = 50  # fewer have no telling distribution
 _CELLS_SEEN = 2_000_000
 _UNEVEN = 0.3  # as in a log-normal with an SD of 1.7: from here on, a few genes hold most of a column
+_COPIES = 0.999  # the only company that annotation has, as with start and end
 _FLATTER = 0.6  # annotation has at most this share of the samples' unevenness
 
 # What values cannot tell: the fields of a short featureCounts or Salmon table, and summaries of the samples.
-_FIELD = re.compile(
-    r"(gene)?chr(om|omosome)?|strand|[a-z]*length|(gene|entrez|ncbi)(gene)?id|entrez(gene)?"
+_FIELD = (
+    r"(gene)?chr(om|omosome)?|strand|[a-z]*length(bp|kb)?|width|(gene|entrez|ncbi)(gene)?id|entrez(gene)?"
     r"|(row|grand|base)?(totals?|sums?|means?|average|median)"
 )
 # The ways in which one sample is measured, best first, with the name of their layer.
@@ -36,13 +38,11 @@ _UNITS = {
 }
 
 
-def are_samples(values: np.ndarray, headers: list[str]) -> np.ndarray:
+def are_samples(values: np.ndarray, headers: list[str], all_headers: Iterable[str]) -> np.ndarray:
     """Mask the columns that are expression profiles, and name those that their values rule out."""
-    keys = [key(name) for name in headers]
-    located = any(_FIELD.fullmatch(name) and "chr" in name for name in keys)
-    samples = np.array(
-        [not (_FIELD.fullmatch(name) or (located and name.removeprefix("gene") in {"start", "end"})) for name in keys]
-    )
+    is_located = any(re.fullmatch(r"(gene)?(chr|strand)[a-z]*", key(name)) for name in all_headers)
+    field = re.compile(_FIELD + "|(gene)?(start|end)|reference" * is_located)
+    samples = np.array([not field.fullmatch(key(name)) for name in headers], bool)
     if len(values) < _MIN_GENES or samples.sum() < 2:
         return samples
     # Over few rows, the share of each would depend on which of the abundant genes are among them.
@@ -67,11 +67,17 @@ def _are_profiles(values: np.ndarray) -> np.ndarray:
     totals = np.abs(values).sum(axis=0)
     roots = np.sqrt(np.abs(values) / np.where(totals > 0, totals, 1))
     flatness = roots.sum(axis=0) / np.sqrt(known.sum(axis=0).clip(min=1))
-    follows = roots.T @ roots > flatness[:, None]
+    likeness = roots.T @ roots
+    follows = likeness > flatness[:, None]
+    company = follows & follows.T
     # The typical sample is uneven and has company. Zeros do not count here, or a failed library would be the one.
     unevenness = 1 - roots.sum(axis=0) / np.sqrt((values != 0).sum(axis=0).clip(min=1))
-    typical = np.argmax(np.where(totals > 0, unevenness, 0).clip(max=_UNEVEN) ** 2 @ follows)
-    profiles = 1 - flatness >= min(_UNEVEN, _FLATTER * unevenness[typical])
+    typical = np.argmax(np.where(totals > 0, unevenness, 0).clip(max=_UNEVEN) ** 2 @ company)
+    # A gene's span is nearly as uneven as a sample, but it is never zero.
+    n_zeros = (known & (values == 0)).sum(axis=0)
+    is_gapless = (n_zeros == 0) & (n_zeros[typical] > len(values) / 20)
+    profiles = 1 - flatness >= np.where(is_gapless, _UNEVEN + 0.05, min(_UNEVEN, _FLATTER * unevenness[typical]))
+    profiles |= (company & (likeness < _COPIES)).sum(axis=1) >= 2
     profiles |= follows[:, profiles].any(axis=1)
 
     # Signs, flags and sums can be as uneven as a sample.

@@ -17,7 +17,8 @@ def read_cells(path: str | PathLike[str], **dialect: Any) -> pd.DataFrame:
     """Give the rows that are not blank as stripped text, by their number in the file."""
     with open_grid(path, **{"decimal": ".", **dialect}) as grid:
         cells = grid.rows_from(0, as_text=True).apply(text_of)
-    return cells.loc[cells.ne("").any(axis=1), cells.ne("").any()].pipe(lambda t: t.set_axis(range(t.shape[1]), axis=1))
+    filled = cells.ne("")
+    return cells.loc[filled.any(axis=1), filled.any()].set_axis(range(filled.any().sum()), axis=1)
 
 
 def read_sheet(path: str | PathLike[str], **dialect: Any) -> pd.DataFrame:

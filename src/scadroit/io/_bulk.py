@@ -71,6 +71,8 @@ def read_bulk(
         raise ValueError(option("genes_in", genes_in) + " is unknown. Choose 'rows' or 'columns'.")
     if missing not in {"refuse", "zero", "drop"}:
         raise ValueError(option("missing", missing) + " is unknown. Choose 'refuse', 'zero' or 'drop'.")
+    if samples is not None and genes_in == "columns":
+        raise ValueError(option("samples") + " names columns, so it needs " + option("genes_in", "rows") + ".")
     path = Path(path).expanduser()
     if path.suffix.lower() == ".h5ad":
         adata = ad.read_h5ad(path)
