@@ -18,7 +18,11 @@ def moderate(variances: np.ndarray, degrees: np.ndarray, levels: np.ndarray) -> 
     excess = np.mean((logs - trend) ** 2 - special.polygamma(1, degrees / 2))
     grid = np.geomspace(_MAX_PRIOR_DEGREES, 0.1, 200)
     prior = np.interp(excess, special.polygamma(1, grid / 2), grid)
-    return (prior * np.exp(trend + _log_bias(prior)) + degrees * variances) / (prior + degrees), prior + degrees
+    centres = np.exp(trend + _log_bias(prior))
+    # Where far more genes are this noisy than the prior allows, they keep their own variance (Phipson et al. 2016).
+    tails = special.fdtrc(degrees, prior, variances / centres)
+    prior = prior * np.minimum(2 * tails * len(tails) / (tails.argsort().argsort() + 1), 1)
+    return (prior * centres + degrees * variances) / (prior + degrees), prior + degrees
 
 
 def _log_bias(degrees: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -11,10 +11,12 @@ from scipy import sparse
 from scadroit._blocks.block import Block
 from scadroit._blocks.jit import kernel
 from scadroit._blocks.rows import Rows
-from scadroit._model.expression import Sums, row_weights
+from scadroit._model.expression import Sums, estimate_profiles, row_weights
 
 _N_POOLS = 400  # aimed at; fewer would blur the differences in composition that tell the types apart
 _N_BINS = 8  # shared among the numeric covariates
+_UNKNOWN_MOLECULES = 100  # that the guess at the unexplained RNA's profile is worth
+_LARGE_SHARE, _MIN_MARKERS, _MARKER_PART = 0.1, 10, 0.75
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Pools:
     sizes: np.ndarray
     """The effective number of rows."""
     replicates: np.ndarray
+    places: np.ndarray
+    """Pools by the axes of each slide, where replicates are parts of slides."""
 
     @property
     def sums(self) -> Sums:
@@ -48,6 +52,7 @@ def pool_rows(
     rna: np.ndarray,
     design: np.ndarray,
     replicates: np.ndarray | None,
+    places: np.ndarray | None,
 ) -> Pools:
     """Pool rows of one replicate with like covariates and composition. Without `replicates`, each pool is one."""
     codes = _assign(rna, design, np.zeros(len(rna), np.intp) if replicates is None else replicates)
@@ -62,7 +67,30 @@ def pool_rows(
         1 / (means @ (weights / depths)),
         1 / (means @ weights),
         np.arange(n_pools) if replicates is None else replicates[np.unique(codes, return_index=True)[1]],
+        np.empty((n_pools, 0)) if places is None else means @ places,
     )
+
+
+def learn_profiles(
+    pools: Pools, reference: np.ndarray, n_molecules: np.ndarray, n_threads: int
+) -> tuple[Pools, np.ndarray]:
+    """Give genes by types. The last share is unexplained, and counts as a type if it is large or has many markers.
+
+    Otherwise it may be nothing but a few genes that have changed, which would then explain themselves away.
+    """
+    reference = np.vstack([reference, pools.rna[:, :-1].mean(axis=0) @ reference])
+
+    def learn(pools: Pools) -> np.ndarray:
+        found = estimate_profiles([pools.sums], reference, np.append(n_molecules, _UNKNOWN_MOLECULES), n_threads)
+        return found[0].astype(np.float64)
+
+    profiles, cohort = learn(pools), pools.rna.mean(axis=0)
+    n_markers = np.sum(profiles[:, -1] * cohort[-1] > _MARKER_PART * (profiles @ cohort))
+    if 0 < cohort[-1] < _LARGE_SHARE and n_markers < _MIN_MARKERS:
+        known = pools.rna * (np.arange(len(cohort)) < len(n_molecules))
+        pools = replace(pools, rna=known / known.sum(axis=1, keepdims=True))
+        profiles = learn(pools)
+    return pools, profiles
 
 
 def _assign(rna: np.ndarray, design: np.ndarray, replicates: np.ndarray) -> np.ndarray:

@@ -9,12 +9,11 @@ from scipy import special
 from scadroit._blocks.block import column_sums
 from scadroit._blocks.threads import serial_blas, thread_count
 from scadroit._changes.changes import Changes, find_changes
-from scadroit._changes.pools import pool_rows
+from scadroit._changes.pools import learn_profiles, pool_rows
 from scadroit._docs import shared_docs
 from scadroit._inputs.containers import Container, in_memory
 from scadroit._inputs.covariates import design_matrix
 from scadroit._messages import listing, logger, warn
-from scadroit._model.expression import estimate_profiles
 from scadroit._storage.models import FittedMixtures, read_fit
 from scadroit._storage.results import DEFAULT_KEY, read_result
 from scadroit.tl._associate import split_formula
@@ -106,16 +105,17 @@ def differential_expression(
     design, factors = _order_terms(design.drop(columns="Intercept"))
     slides = [] if replicates.slides is None or not replicates.slides.any() else [replicates.slides]
 
-    rna, reference, n_molecules = _with_unexplained(fit)
+    rna, genes = _with_unexplained(fit), _expressed_genes(fit)
     reasons = _untestable(rna[:, :-1], result.proportions.columns)
-    types, genes = np.flatnonzero(reasons == ""), _expressed_genes(fit)
+    types = np.flatnonzero(reasons == "")
     untested = reasons[wanted][reasons[wanted] != ""]
     for reason, names in untested.groupby(untested).groups.items():
         warn(f"These types are {reason} to test, and are left out: {listing(names, most=50)}.")
     with serial_blas():
         covariates = np.column_stack([design, *slides])
-        pools = pool_rows(fit.rows.select(genes), fit.scales, fit.depths, rna, covariates, replicates.codes)
-        profiles = estimate_profiles([pools.sums], reference[:, genes], n_molecules, n_threads)[0].astype(np.float64)
+        rows = fit.rows.select(genes)
+        pools = pool_rows(rows, fit.scales, fit.depths, rna, covariates, replicates.codes, replicates.places)
+        pools, profiles = learn_profiles(pools, fit.profiles[:, genes], fit.record["n_molecules"], n_threads)
         found = list(find_changes(pools, profiles, types, factors, n_threads))
 
     parts = profiles * pools.rna.mean(axis=0)
@@ -143,16 +143,11 @@ def _order_terms(design: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
     return design.iloc[:, np.argsort(~tested, kind="stable")], pd.factorize(factors[tested])[0]
 
 
-def _with_unexplained(fit: FittedMixtures) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Give shares, profiles and molecules, with the RNA of no reference type as a last type that is barely known."""
+def _with_unexplained(fit: FittedMixtures) -> np.ndarray:
+    """Give the shares of RNA, with that of no reference type last."""
     obs, column = fit.result.target.adata.obs, f"{fit.result.key}_unexplained"
     other = in_memory(obs[[column]]).fillna(0).to_numpy()[fit.rows.index] if column in obs else 0 * fit.rna[:, :1]
-    profiles = fit.profiles
-    return (
-        np.hstack([fit.rna * (1 - other), other]),
-        np.vstack([profiles, fit.rna.mean(axis=0) @ profiles]),
-        np.append(fit.record["n_molecules"], 100),
-    )
+    return np.hstack([fit.rna * (1 - other.clip(max=0.99)), other])
 
 
 def _untestable(rna: np.ndarray, names: pd.Index) -> pd.Series:
@@ -177,20 +172,15 @@ def _expressed_genes(fit: FittedMixtures) -> np.ndarray:
 def _table(
     changes: Changes, tested: np.ndarray, cpm: np.ndarray, types: pd.Index, genes: pd.Index, term: str
 ) -> pd.DataFrame:
-    from scipy.stats import false_discovery_control
-
-    gene_padj = false_discovery_control(changes.gene_pvalues)
-    tested = tested | (changes.pvalues < LEVEL / len(genes))  # a gene that is switched on starts from nothing
-    padj = np.full(tested.shape, np.nan)
-    padj[tested] = false_discovery_control(changes.pvalues[tested])
-    padj = np.maximum(padj, gene_padj[:, None])
+    found, gene_padj = changes.adjusted[:, :-1] < LEVEL, changes.adjusted[:, -1]
+    tested = tested | found  # a gene that is switched on starts from nothing
     stat = -special.ndtri(np.maximum(changes.pvalues, 1e-300) / 2) * np.sign(changes.log2_fold_changes)
     per_type = {
-        "log2_fold_change": changes.log2_fold_changes,
-        "se": changes.errors,
-        "stat": stat,
-        "pvalue": changes.pvalues,
-        "padj": padj,
+        "log2_fold_change": changes.log2_fold_changes[:, :-1],
+        "se": changes.errors[:, :-1],
+        "stat": stat[:, :-1],
+        "pvalue": changes.pvalues[:, :-1],
+        "padj": changes.adjusted[:, :-1],
         "cpm": cpm,
     }
     rows, columns = np.nonzero(np.column_stack([tested, ~tested.any(axis=1)]))
@@ -200,9 +190,9 @@ def _table(
             "gene": genes[rows],
             "term": term,
             **{name: np.column_stack([values, np.nan * gene_padj])[rows, columns] for name, values in per_type.items()},
-            "gene_log2_fold_change": changes.gene_log2_fold_changes[rows],
+            "gene_log2_fold_change": changes.log2_fold_changes[rows, -1],
             "gene_padj": gene_padj[rows],
-            "type_unknown": ((gene_padj < LEVEL) & ~(padj < LEVEL).any(axis=1))[rows],
+            "type_unknown": ((gene_padj < LEVEL) & ~found.any(axis=1))[rows],
         }
     )
     return table.sort_values("pvalue", kind="stable")

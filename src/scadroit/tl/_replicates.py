@@ -26,6 +26,8 @@ class Replicates:
     name: str
     slides: np.ndarray | None = None
     """Each row's slide, where units are parts of slides."""
+    places: np.ndarray | None = None
+    """There also its x and y from the slide's centre, in two columns for each slide."""
 
 
 def find_replicates(result: Result, design: pd.DataFrame, sample_key: str | None) -> Replicates:
@@ -71,7 +73,9 @@ def find_replicates(result: Result, design: pd.DataFrame, sample_key: str | None
             + option("sample_key")
             + "."
         )
-    return Replicates(_tiles(places, codes), "tiles", codes)
+    centred = (places - places.groupby(codes).transform("mean")).to_numpy()
+    on_slides = np.hstack([centred * (codes == code)[:, None] for code in range(codes.max() + 1)])
+    return Replicates(_tiles(places, codes), "tiles", codes, on_slides)
 
 
 def _tiles(places: pd.DataFrame, tiles: np.ndarray) -> np.ndarray:
