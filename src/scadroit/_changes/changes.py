@@ -144,5 +144,6 @@ def _fold_changes(
 
     means, errors, _ = slopes[term]
     # Where expression would fall below zero the ratio is cut off, and its error must not vanish with that.
-    smallest = errors / (2 * spreads[term] * np.log(2))
-    return log2_ratio(means), np.maximum((log2_ratio(means + errors) - log2_ratio(means - errors)) / 2, smallest)
+    folds = log2_ratio(means)
+    smallest = errors * np.maximum(1 / (2 * spreads[term] * np.log(2)), np.abs(folds) / (np.abs(means) + 1e-9))
+    return folds, np.maximum((log2_ratio(means + errors) - log2_ratio(means - errors)) / 2, smallest)

@@ -42,7 +42,12 @@ class Pools:
         weights /= weights.mean()
         weighted = self.rna * weights[:, None]
         depth = 1 / np.mean(weights / self.depths)
-        return Sums(weighted.T @ self.rna, self.values @ weighted, self.values**2 @ weights, len(weights), depth)
+        # What the covariates explain is no noise, and must not hold a gene that changes to the reference.
+        roots = np.sqrt(weights)[:, None]
+        rna, design = self.rna * roots, self.design * roots
+        directions = np.linalg.qr(design - rna @ np.linalg.lstsq(rna, design, rcond=1e-3)[0])[0]
+        squares = self.values**2 @ weights - np.sum((self.values @ (directions * roots)) ** 2, axis=1)
+        return Sums(weighted.T @ self.rna, self.values @ weighted, squares, len(weights), depth)
 
 
 def pool_rows(
@@ -82,7 +87,9 @@ def learn_profiles(
 
     def learn(pools: Pools) -> np.ndarray:
         found = estimate_profiles([pools.sums], reference, np.append(n_molecules, _UNKNOWN_MOLECULES), n_threads)
-        return found[0].astype(np.float64)
+        # Only the differences between types are borrowed from the reference, and never a gene's level.
+        observed, fitted = pools.values @ pools.sizes, found[0] @ (pools.sizes @ pools.rna)
+        return found[0] * (observed / fitted)[:, None]
 
     profiles, cohort = learn(pools), pools.rna.mean(axis=0)
     n_markers = np.sum(profiles[:, -1] * cohort[-1] > _MARKER_PART * (profiles @ cohort))

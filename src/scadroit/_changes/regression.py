@@ -31,7 +31,7 @@ class Scores(NamedTuple):
     """What the data say about each term. Candidates are the tested types, all other types, and the whole gene."""
 
     scores: np.ndarray
-    """Genes by terms by candidates. These are of log ratios, whose noise is less skewed and grows less with a change."""
+    """Genes by terms by candidates. Of log ratios, whose noise is less skewed and grows less with a change."""
     linear_scores: np.ndarray
     """Of the residuals as they are, in which the types' changes add up."""
     information: np.ndarray
