@@ -46,5 +46,6 @@ class CallSettings:
     purify_profile_weight: float = 5  # counts of a gene in a type
     background_weight: float = 10  # counts by which a row's background is drawn to its expected share
     split_weight: float = 10  # counts by which a doublet is drawn to equal parts
+    min_count: float = 0.3  # what is left of a count below this is dropped, or the gene would still count as detected
     purify_ambient_share: float = 0.02
     reference_floor: float = 0.05  # of a gene's mean over types, as a zero in the reference may be one by chance

@@ -41,11 +41,12 @@ class Purifier:
 
     def purify(self, counts: sparse.csr_array, rows: np.ndarray, calls: np.ndarray, spill: np.ndarray) -> None:
         """Purify some `rows` of a matrix in place."""
-        weights = (self.settings.background_weight, self.settings.split_weight)
+        settings = self.settings
+        numbers = (settings.background_weight, settings.split_weight, settings.min_count, settings.purify_steps)
         background = (spill[rows] + self.ambient).astype(np.float32)
         starts, ends = counts.indptr[rows].astype(np.int64), counts.indptr[rows + 1].astype(np.int64)
         block = Block(counts.data, counts.indices.view(np.uint32), starts, ends, counts.shape[1])
-        _keep_first(block, self.profiles, calls[rows], background, *weights, self.settings.purify_steps)
+        _keep_first(block, self.profiles, calls[rows], background, *numbers)
 
 
 def learn_purifier(
@@ -84,6 +85,8 @@ def purified(
     counts = as_csr(block)
     for code in np.unique(calls["library"][calls["library"] >= 0]):
         purifiers[code].purify(counts, np.flatnonzero(calls["library"] == code), calls, spill)
+    counts.eliminate_zeros()
+    counts.sort_indices()
     return counts
 
 
@@ -102,6 +105,7 @@ def _keep_first(
     background: np.ndarray,
     background_weight: float,
     split_weight: float,
+    min_count: float,
     n_steps: int,
 ) -> None:
     vectors = np.empty((4, block.n_columns), np.float32)
@@ -141,4 +145,5 @@ def _keep_first(
             x_stray = np.float32(share)
         for j in range(n):
             foreign = x_other * other[j] + x_stray * stray[j]
-            block.data[start + j] *= 1 - calls[i]["confidence"] * foreign / (x_own * own[j] + foreign)
+            kept = 1 - calls[i]["confidence"] * foreign / (x_own * own[j] + foreign)
+            block.data[start + j] *= kept if kept * max(counts[j], 1) >= min_count else 0

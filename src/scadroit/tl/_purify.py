@@ -144,8 +144,8 @@ def _for_all_rows(fit: FittedMixtures, function: Callable[..., sparse.csr_array]
 
 
 def _listed(function: Callable[..., sparse.csr_array], block: Block, *per_row: np.ndarray) -> list[sparse.csr_array]:
-    return [function(block, *per_row).sorted_indices()]
+    return [function(block, *per_row)]
 
 
 def _of_chunk(function: Callable[..., sparse.csr_array], chunk: Any, *per_row: np.ndarray) -> sparse.csr_matrix:
-    return sparse.csr_matrix(_listed(function, as_block(chunk, np.arange(chunk.shape[0])), *per_row)[0])
+    return sparse.csr_matrix(function(as_block(chunk, np.arange(chunk.shape[0])), *per_row))
