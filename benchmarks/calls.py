@@ -265,6 +265,15 @@ def speed():
     show("1,000 rows, against recorded times", pd.DataFrame(table).T.rename_axis("case"))
 
 
+def resident_now():
+    return psutil.Process().memory_info().rss / 1e9
+
+
+def resident_peak():
+    """In GB, on Linux."""
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1e6
+
+
 def time_million(folder, how):
     """In a process of its own, so that the memory is this run's."""
     reference, path = ad.read_h5ad(folder / "reference.h5ad"), folder / "rows.h5ad"
@@ -274,17 +283,20 @@ def time_million(folder, how):
         if how == "Dask cluster":
             from distributed import Client
 
-            stack.enter_context(Client(n_workers=2, threads_per_worker=1, dashboard_address=None))
+            client = stack.enter_context(Client(n_workers=2, threads_per_worker=1, dashboard_address=None))
             matrix = ad.experimental.read_elem_lazy(rows.file["X"], chunks=(25_000, -1))
             rows = ad.AnnData(matrix, rows.obs, rows.var, obsm=rows.obsm)
             called(reference, rows[:50_000].copy())
-        found, before = {}, psutil.Process().memory_info().rss / 1e9
+        found, before = {}, resident_now()
+        workers_before = sum(client.run(resident_now).values()) if how == "Dask cluster" else 0
 
         def work():
             found["fit, s"] = seconds(lambda: sa.tl.deconvolve(rows, reference))
             found["calls, s"] = seconds(lambda: sa.tl.call_types(rows))
 
         found["memory beyond the input, GB"] = resident_gb(work) - before
+        if how == "Dask cluster":
+            found["memory beyond the input, GB"] += sum(client.run(resident_peak).values()) - workers_before
         found["purify, s"] = seconds(lambda: sa.tl.purify(rows))
         found["map, s"] = seconds(lambda: sa.pl.spatial_calls(rows, show=False).figure.savefig(folder / "map.png"))
     return found
