@@ -68,7 +68,7 @@ class Reporter:
         (types, type_odds), (classes, class_odds) = self._by_type, self._by_class
         fine = summarize(chances, types, len(type_odds), len(type_odds) - 1)
         coarse = summarize(chances, classes, len(class_odds), 0)
-        larger_first = np.argsort(-np.take_along_axis(rna, fine.calls, axis=1), axis=1, kind="stable")
+        larger_first = np.argsort(np.take_along_axis(rna, fine.calls, axis=1), axis=1, kind="stable")[:, ::-1]
         first, second = np.take_along_axis(fine.calls, larger_first, axis=1).T
         doublet = first != second
         confidence = fine.confidence * type_odds[first] * np.where(doublet, type_odds[second], 1)

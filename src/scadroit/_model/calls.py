@@ -77,7 +77,7 @@ class Caller:
 
     def score(self, damped: Block, spill: np.ndarray) -> Scored:
         """Score the hypotheses of each row."""
-        return score_rows(damped, self.scoring, spill @ self.from_sources)
+        return score_rows(damped, self.scoring, spill.astype(np.float32) @ self.from_sources)
 
 
 def sample_of(depths: np.ndarray, largest_shares: np.ndarray, settings: CallSettings) -> np.ndarray:

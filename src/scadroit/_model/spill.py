@@ -8,13 +8,17 @@ and its expected share of spill-over is `rate * exposure`. The rate is the slope
 among rows of another type than `k`, and is 0 where neighbours tell nothing.
 """
 
+from __future__ import annotations
+
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
 from scadroit._model.call_settings import CallSettings
 
-_QUERY_ROWS = 100_000
+_QUERY_ROWS = 30_000
 
 
 def expected_spill(
@@ -27,41 +31,51 @@ def expected_spill(
     n_threads: int,
 ) -> np.ndarray:
     """Give each row's expected share of RNA from neighbours, rows by sources. The rate is learned on the `sample`."""
-    spill, placed = np.zeros_like(rna), np.isfinite(positions).all(axis=1)
-    for slide in np.unique(slides[placed]):
-        rows = np.flatnonzero(placed & (slides == slide))
-        if len(rows) > settings.n_neighbours:
-            _expose(spill, rows, positions[rows], np.sqrt(depths), rna, settings, n_threads)
-    spill *= _rate(spill[sample], rna[sample], settings)
-    spill /= np.maximum(spill.sum(axis=1, keepdims=True) / settings.max_spill_share, 1)
+    spill, placed = np.zeros(rna.shape, np.float16), np.isfinite(positions).all(axis=1)
+    sizes, in_sample = np.sqrt(np.maximum(depths, 1)), np.isin(np.arange(len(rna)), sample)
+    groups = (np.flatnonzero(placed & (slides == code)) for code in np.unique(slides[placed]))
+    usable = [slide for rows in groups if (slide := _Slide.lay_out(rows, positions, settings, n_threads))]
+    if not usable:
+        return spill
+    exposure = np.concatenate([slide.exposure(np.flatnonzero(in_sample[slide.rows]), sizes, rna) for slide in usable])
+    rate = _rate(exposure, rna[np.concatenate([slide.rows[in_sample[slide.rows]] for slide in usable])])
+    for slide in usable if rate else ():
+        # In the tree's order, neighbours are in the processor's cache.
+        for part in np.array_split(slide.tree.indices, len(slide.rows) // _QUERY_ROWS + 1):
+            shares = rate * slide.exposure(part, sizes, rna)
+            excess = np.maximum(shares.sum(axis=1, keepdims=True) / settings.max_spill_share, 1)
+            spill[slide.rows[part]] = shares / excess
     return spill
 
 
-def _expose(
-    exposure: np.ndarray,
-    rows: np.ndarray,
-    positions: np.ndarray,
-    sizes: np.ndarray,
-    rna: np.ndarray,
-    settings: CallSettings,
-    n_threads: int,
-) -> None:
-    """Fill in the `rows` of one slide."""
-    tree, n = KDTree(positions, balanced_tree=False, compact_nodes=False), settings.n_neighbours + 1
-    nearest = tree.query(positions[:: len(rows) // _QUERY_ROWS + 1], [2], workers=n_threads)[0]
-    reach = settings.reach * np.median(nearest)
-    if reach == 0:  # the coordinates are those of fields or wells, not of cells
-        return
-    for start in range(0, len(rows), _QUERY_ROWS):
-        part = tree.indices[start : start + _QUERY_ROWS]  # in the tree's order, neighbours are in the cache
-        distances, found = tree.query(positions[part], n, workers=n_threads)
-        own, others = rows[part, None], rows[found]
-        weights = np.exp(-distances / reach) * sizes[others] / sizes[own] * (others != own)
+@dataclass(frozen=True)
+class _Slide:
+    rows: np.ndarray
+    tree: KDTree
+    reach: float
+    n_neighbours: int
+    n_threads: int
+
+    @classmethod
+    def lay_out(cls, rows: np.ndarray, positions: np.ndarray, settings: CallSettings, n_threads: int) -> _Slide | None:
+        """Give nothing for a handful of cells, or if most share their place, as with the coordinates of wells."""
+        if len(rows) <= settings.n_neighbours:
+            return None
+        tree = KDTree(positions[rows], balanced_tree=False, compact_nodes=False)
+        nearest = np.median(tree.query(tree.data[:: len(rows) // _QUERY_ROWS + 1], [2], workers=n_threads)[0])
+        return cls(rows, tree, settings.reach * nearest, settings.n_neighbours, n_threads) if nearest else None
+
+    def exposure(self, part: np.ndarray, sizes: np.ndarray, rna: np.ndarray) -> np.ndarray:
+        """Give the exposure of the cells at these positions among `rows`."""
+        n = self.n_neighbours + 1
+        distances, found = self.tree.query(self.tree.data[part], n, workers=self.n_threads)
+        own, others = self.rows[part, None], self.rows[found]
+        weights = np.exp(-distances / self.reach) * sizes[others] / sizes[own] * (others != own)
         graph = (weights.astype(np.float32).ravel(), others.ravel(), np.arange(0, weights.size + 1, n))
-        exposure[rows[part]] = sparse.csr_array(graph, (len(part), len(rna))) @ rna
+        return sparse.csr_array(graph, (len(part), len(rna))) @ rna
 
 
-def _rate(exposure: np.ndarray, rna: np.ndarray, settings: CallSettings) -> float:
+def _rate(exposure: np.ndarray, rna: np.ndarray) -> float:
     """Take the median slope of the sources, as look-alike types that lie together would inflate a pooled one."""
     own = np.eye(rna.shape[1], dtype=np.float32)[rna.argmax(axis=1)]
     # Each type's rows have their own level of each other type, from look-alikes and errors in the profiles.

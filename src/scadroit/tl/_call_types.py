@@ -1,11 +1,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from scadroit._blocks.block import Block, join_blocks
+from scadroit._blocks.rows import Rows
 from scadroit._blocks.threads import serial_blas, thread_count
 from scadroit._docs import shared_docs
 from scadroit._inputs.containers import Container, prepare_to_write
@@ -13,7 +15,7 @@ from scadroit._inputs.labels import as_text
 from scadroit._messages import listing, option, warn
 from scadroit._model.call_groups import CALL, Reporter, confused_classes, without_twins
 from scadroit._model.call_settings import CallSettings
-from scadroit._model.calls import learn_caller
+from scadroit._model.calls import Caller, learn_caller
 from scadroit._storage.calls import CLASSES, check_call_columns, write_calls
 from scadroit._storage.formats import without_none
 from scadroit._storage.models import FittedMixtures, read_fit
@@ -96,29 +98,17 @@ def call_types(
         prepare_to_write(result.target.adata)
     class_names = _given_classes(result, coarse)
     neighbourhood = Neighbourhood.read(result, spatial_key, library_key)
-    fit = read_fit(result, layer, "scadroit.tl.call_types(data, ...", n_threads, needs_counts=True)
     labels = result.labels.to_numpy()
-    _warn_of_crowds(fit, settings)
 
     report = np.full(result.target.adata.n_obs, np.array((-1, -1, np.nan, -1, np.nan), CALL))
-    learned, confusion = [], np.zeros((len(labels), len(labels)))
     with serial_blas():
-        for positions, rows, fitted in fit.libraries():
-            model = without_twins(fitted)
-            sample, spill = neighbourhood.survey(fit, positions, settings, n_threads)
-            depth = float(np.median(fit.depths[positions]))
-            block = join_blocks(rows.take(sample).sum(_listed, description="Reading"))
-            caller, of_components = learn_caller(model, block, depth, spill[sample], settings, n_threads)
-            confusion += model.to_types.T @ of_components @ model.to_types
-            learned.append((positions, rows, spill, caller, model.to_types > 0))
+        libraries, confusion = _learn(result, layer, neighbourhood, settings, n_threads)
         if class_names is None:
             class_names = _named_classes(confused_classes(confusion, settings), labels, confusion.sum(axis=1))
         classes, names = pd.factorize(class_names)
-        for positions, rows, spill, caller, members in learned:
+        for rows, spill, rna, caller, members in libraries:
             reporter = Reporter(caller, members, classes, min_confidence)
-            report[rows.index] = rows.stack(
-                reporter, spill, fit.rna[positions].astype(np.float32), description="Calling"
-            )
+            report[rows.index] = rows.stack(reporter, spill, rna, description="Calling")
 
     unknown = "no reference type" if "unknown" in names else "unknown"
     kinds = np.select([report["first"] < 0, report["confidence"] < min_confidence], [-1, 2], report["second"] >= 0)
@@ -137,9 +127,37 @@ def call_types(
         "params": without_none(params),
         "coarse": class_names,
         "unknown": unknown,
-        "spill_over": np.array([spill.sum(axis=1).mean() for _, _, spill, _, _ in learned]),
+        "spill_over": np.array([one.spill.sum(dtype=float) / len(one.spill) for one in libraries]),
     }
     return target.container if copy else None
+
+
+class _Library(NamedTuple):
+    """Tables by row are sent to the workers of a cluster, so they are kept small: `rna` is in 255ths."""
+
+    rows: Rows
+    spill: np.ndarray
+    rna: np.ndarray
+    caller: Caller
+    members: np.ndarray
+
+
+def _learn(
+    result: Result, layer: str | None, neighbourhood: Neighbourhood, settings: CallSettings, n_threads: int
+) -> tuple[list[_Library], np.ndarray]:
+    """Learn each library's cells, and how often each two types are confused in all of them."""
+    fit = read_fit(result, layer, "scadroit.tl.call_types(data, ...", n_threads, needs_counts=True)
+    _warn_of_crowds(fit, settings)
+    rna = np.multiply(fit.rna, 255, out=np.empty(fit.rna.shape, np.uint8), casting="unsafe")
+    libraries, confusion = [], np.zeros((rna.shape[1], rna.shape[1]))
+    for positions, rows, fitted in fit.libraries():
+        model, depth = without_twins(fitted), float(np.median(fit.depths[positions]))
+        sample, spill = neighbourhood.survey(fit, positions, settings, n_threads)
+        block = join_blocks(rows.take(sample).sum(_listed, description="Reading"))
+        caller, of_components = learn_caller(model, block, depth, spill[sample], settings, n_threads)
+        confusion += model.to_types.T @ of_components @ model.to_types
+        libraries.append(_Library(rows, spill, rna[positions], caller, model.to_types > 0))
+    return libraries, confusion
 
 
 def _listed(block: Block) -> list[Block]:

@@ -43,11 +43,12 @@ class Neighbourhood:
         """Give which of a library's rows to learn from, and its spill-over by types and then unknown ones."""
         index, depths = fit.rows.index[library], fit.depths[library]
         sample = sample_of(depths, fit.rna.max(axis=1)[library], settings)
-        rna = np.zeros((len(library), fit.rna.shape[1] + 1), np.float32)
+        shape = len(library), fit.rna.shape[1] + 1
         if self.positions is None:
-            return sample, rna
+            return sample, np.zeros(shape, np.float16)
+        rna = np.empty(shape, np.float32)
         rna[:, -1] = np.nan_to_num(unexplained_shares(fit.result)[index])
         for k in range(fit.rna.shape[1]):  # by column, which spares a copy of the table
             rna[:, k] = fit.rna[library, k] * (1 - rna[:, -1])
-        spill = expected_spill(self.positions[index], self.slides[index], depths, rna, sample, settings, n_threads)
-        return sample, spill
+        places = self.positions[index], self.slides[index]
+        return sample, expected_spill(*places, depths, rna, sample, settings, n_threads)

@@ -90,7 +90,7 @@ def purify(
             "The fit used .raw, whose genes a layer cannot hold. Fit, call and purify data.raw.to_adata() instead."
         )
 
-    spill, purifiers = np.zeros((adata.n_obs, fit.rna.shape[1] + 1), np.float32), []
+    spill, purifiers = np.zeros((adata.n_obs, fit.rna.shape[1] + 1), np.float16), []
     calls["scale"][fit.rows.index], reference = fit.scales, fit.profiles
     with serial_blas():
         for code, (positions, rows, _) in enumerate(fit.libraries()):
