@@ -20,6 +20,7 @@ import scadroit as sa
 from scadroit._methods import METHODS
 from scadroit._storage.stores import open_store
 from scadroit.cli import main
+from scadroit.cli._inputs import read_cell_sizes
 from scadroit.cli._outputs import write_csv
 
 
@@ -109,6 +110,14 @@ def test_a_table_of_genes_by_types_is_a_reference(bulk, tmp_path):
     succeed("deconvolve bulk.csv -r signature.tsv -o out")
     np.testing.assert_allclose(proportions(), bulk.obsm["truth"], atol=0.02)
     assert any(text.startswith("Shares of RNA") for text in Page(tmp_path / "out" / "report.html").text)
+
+
+@pytest.mark.parametrize(
+    "text", ["T cell,1.5\nB,3", "type;size\r\n\r\nT cell;1,5\r\nB;3\r\n", "\ufeffT cell\t1.5\nB\t3\n"]
+)
+def test_cell_sizes_are_read_however_they_are_saved(text, tmp_path):
+    (tmp_path / "sizes.txt").write_bytes(text.encode())
+    assert read_cell_sizes(tmp_path / "sizes.txt")[["T cell", "B"]].astype(float).tolist() == [1.5, 3]
 
 
 def test_options_reach_the_fit(cells, bulk, tmp_path):

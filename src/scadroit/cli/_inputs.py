@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -39,4 +40,7 @@ def read_cell_sizes(path: Path) -> pd.Series:
     """Read pairs of cell type and size. A header is a type that no reference has, so it does no harm."""
     if (cells := read_cells(path)).shape[1] != 2:
         raise ValueError(f"{path.name!r} needs two fields in each line, as in 'beta,1.4'.")
-    return cells.set_index(0)[1].str.replace(",", ".")
+    # A decimal comma, unless it may separate thousands.
+    return cells.set_index(0)[1].map(
+        lambda size: size if re.fullmatch(r"[1-9]\d*,\d{3}", size) else size.replace(",", ".")
+    )
