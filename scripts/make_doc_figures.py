@@ -38,6 +38,9 @@ def main():
         140,
     )
     save("scatter_map", sa.pl.spatial_scatter(slide, ["beta", "INS", "region"], size=1.6, show=False), 90)
+    sa.tl.deconvolve(tissue := sa.datasets.pancreas_segmented(), cells)
+    sa.tl.call_types(tissue)
+    save("calls_map", sa.pl.spatial_calls(tissue, show=False))
     save("composition", sa.pl.composition(bulk, groupby="condition", sort_by="hba1c", show=False))
     sa.tl.intervals(bulk)
     types = ["beta", "alpha", "delta", "ductal"]
