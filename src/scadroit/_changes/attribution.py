@@ -5,7 +5,7 @@ from scipy import special
 
 _ONE, _TWO, _ALL = 0.7, 0.1, 0.2  # the prior chance of each kind of explanation
 # Of a change, in units of the type's reach. A narrower prior would favour the most abundant type, whatever the data.
-_PRIOR_VARIANCE = 9.0
+_PRIOR_VARIANCE = 4.0
 
 
 def attribute(scores: np.ndarray, information: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

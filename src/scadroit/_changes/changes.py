@@ -20,6 +20,7 @@ _MAX_DOUBT = 0.1  # the chance of being the wrong type, up to which a type is na
 _MIN_WEIGHT = 0.05  # of a test with no power, against one that is sure to find a twofold change
 # Errors that no number of replicates averages out.
 _TYPE_ERROR = 0.03  # relative, of a type's expression
+_PROFILE_ERROR = 0.08  # relative, of the level that a fold change starts from
 _SHARE_ERROR = 0.02  # absolute, of a type's share
 _COMPOSITION_ERROR = 0.3  # of the change in a gene that a difference in composition accounts for
 
@@ -138,7 +139,7 @@ def _fold_changes(
     else:
         low, high, units = -spreads[term], spreads[term], 2 * spreads[term]
 
-    def log2_ratio(slope: np.ndarray) -> np.ndarray:
+    def log2_ratio(slope: np.ndarray, base: np.ndarray = base) -> np.ndarray:
         ends = [np.maximum(base + slope * reach * x / (2 * spreads[term]), 0.02 * reach) for x in (low, high)]
         return np.log2(ends[1] / ends[0]) / units
 
@@ -146,4 +147,5 @@ def _fold_changes(
     # Where expression would fall below zero the ratio is cut off, and its error must not vanish with that.
     folds = log2_ratio(means)
     smallest = errors * np.maximum(1 / (2 * spreads[term] * np.log(2)), np.abs(folds) / (np.abs(means) + 1e-9))
-    return folds, np.maximum((log2_ratio(means + errors) - log2_ratio(means - errors)) / 2, smallest)
+    of_slope = np.maximum((log2_ratio(means + errors) - log2_ratio(means - errors)) / 2, smallest)
+    return folds, np.hypot(of_slope, folds - log2_ratio(means, base * (1 + _PROFILE_ERROR)))

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 _GENES_PER_BIN = 200
-_MAX_PRIOR_DEGREES = 100.0
+_MAX_PRIOR_DEGREES = 12.0  # with few replicates, genes can seem more alike than they are
 
 
 def moderate(variances: np.ndarray, degrees: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
