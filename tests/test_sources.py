@@ -66,6 +66,13 @@ def test_ordinary_donors_keep_their_raw_counts():
     np.testing.assert_allclose(cells.varm["adroit_mean"].T, cells.to_df().groupby(cells.obs["cell_type"]).mean(), 1e-5)
 
 
+def test_barcodes_as_donors_are_no_batches():
+    cells = toy.cells(MEANS)
+    cells.obs["barcode"] = cells.obs_names
+    assert error(cells, sample_key="barcode") < 0.03
+    assert not cells.uns["adroit"]["cautions"].any()
+
+
 def test_a_gene_that_was_never_measured_in_some_type_is_left_out():
     cells = toy.cells(MEANS)
     cells = in_batch(cells, uneven(cells, (0.3, 1, 0.3)), unlisted=0.3)

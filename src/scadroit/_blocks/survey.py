@@ -30,13 +30,13 @@ ROW_SURVEY = np.dtype(
 )
 
 
-def survey_rows(block: Block) -> np.ndarray:
-    """Give one `ROW_SURVEY` record per row."""
+def survey_rows(block: Block, *, steps: bool = True) -> np.ndarray:
+    """Give one `ROW_SURVEY` record per row. Without `steps`, all rows are taken for plain counts."""
     records = np.zeros(len(block.starts), ROW_SURVEY)
     _survey(block, records)
     records["smallest"] = 1
     unusual = np.flatnonzero((records["fractional"] > 0) | (records["n_smallest"] == 0) & (records["positive"] > 0))
-    if len(unusual):  # so that plain counts never wait for this kernel to compile
+    if steps and len(unusual):  # so that plain counts never wait for this kernel to compile
         _survey_steps(block, records, unusual)
     return records
 

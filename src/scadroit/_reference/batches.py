@@ -21,6 +21,7 @@ from scadroit._reference.selection import top
 _N_SCREENED = 1000  # genes on which runs are compared
 _WELL_COUNTED = 30  # expected molecules, of which none is a surprise
 _MIN_CELLS = 20  # of a run, in types that others have too; with fewer, it differs by chance
+_FEW_CELLS = 5  # that are enough to show a run's depth
 _OWN_PLATFORM = 0.5  # spread of the genes' log ratios to the other runs; between donors it is 0.1 to 0.45
 _OWN_DEPTH = 4  # times as deep or as shallow as the other runs
 _OWN_GENE_LIST = 0.02  # share of the well-counted genes that a run lacks
@@ -54,8 +55,8 @@ def _pool_runs(runs: Statistics, into: np.ndarray) -> tuple[sparse.csr_array, np
 
 def split_batches(runs: Statistics, batches: np.ndarray) -> np.ndarray:
     """Give each run's batch, after taking out of `batches` the runs that differ from the rest as another study does."""
-    if len(np.unique(batches)) == len(batches):
-        return batches
+    if len(np.unique(batches)) == len(batches) or runs.n_cells.sum() < _FEW_CELLS * len(batches):
+        return batches  # runs of a cell or two are barcodes, and show nothing
     n_types, n_runs = runs.donor_cells.shape
     sums = runs.donor_sums[:, np.flatnonzero(top(runs.cpm.mean(axis=0), _N_SCREENED))]
     parts = np.zeros(n_runs, np.int64)
@@ -116,7 +117,9 @@ def _differ(sums: sparse.csr_array, cells: np.ndarray, rna: np.ndarray) -> np.nd
     own_platform = strays > 0.32 * telling.sum(axis=1) + 5
     testable = compared.sum(axis=0) >= _MIN_CELLS
     own_list = _share_unlisted(observed, expected) > _OWN_GENE_LIST
-    return testable & (own_platform | own_list) | (np.abs(depths) > np.log(_OWN_DEPTH)) & (compared.sum(axis=0) >= 5)
+    return testable & (own_platform | own_list) | (np.abs(depths) > np.log(_OWN_DEPTH)) & (
+        compared.sum(axis=0) >= _FEW_CELLS
+    )
 
 
 def _measured(sums: sparse.csr_array, rna: np.ndarray, totals: np.ndarray, profiles: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from scadroit._reference.reference import Reference
 
 
 def merge_types(reference: Reference, into: np.ndarray) -> Reference:
-    """Pool type `k` into type `into[k]`. Names, colours and coarser labels are those of each pool's largest type.
+    """Pool type `k` into type `into[k]`. Names and colours are those of each pool's largest type.
 
     The statistics are those of the pooled cells, except that the dispersions of a pool come from moments.
     """
@@ -48,4 +48,8 @@ def merge_types(reference: Reference, into: np.ndarray) -> Reference:
         donor_rna=members @ reference.donor_rna,
         size_variance=pooled_variance(reference.cell_sizes, reference.size_variance),
         molecules=members @ reference.molecules,
+        cautions=np.where(alone, largest.cautions, ""),
+        levels={
+            name: labels for name, labels in largest.levels.items() if (labels[into] == reference.levels[name]).all()
+        },
     )

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from scadroit._blocks.block import Block, empty_block, take_columns
 from scadroit._blocks.rows import Rows
-from scadroit._blocks.survey import ROW_SURVEY
+from scadroit._blocks.survey import ROW_SURVEY, survey_rows
 from scadroit._blocks.threads import thread_map
 from scadroit._reference.moments import type_moments
 from scadroit._reference.negative_binomial import fit_dispersions, moment_dispersions
@@ -50,12 +50,13 @@ def summarize(
     Cells without counts are left out. `check` sees the survey before anything is derived from the sums.
     """
     n_types = int(types.max()) + 1
-    correction = correction or Correction(*np.ones((2, len(cells))))
-    per_cell = [correction.scales, types, donors, np.arange(len(cells)), correction.coverage]
-    per_cell += [] if correction.batches is None else [correction.batches]
-    total = cells.sum(
-        partial(_sum_block, n_donors, correction.factors), *per_cell, groups=types, description="Summing cells"
-    )
+    labels = types, donors, np.arange(len(cells))
+    if correction is None:
+        total = cells.sum(partial(_sum_block, n_donors), *labels, groups=types, description="Summing cells")
+    else:
+        per_cell = correction.scales, correction.coverage, donors if correction.batches is None else correction.batches
+        task = partial(_sum_corrected_block, n_donors, correction.factors)
+        total = cells.sum(task, *per_cell, *labels, groups=types, description="Summing corrected cells")
     survey = np.empty(len(cells), ROW_SURVEY)
     for positions, records in total.surveys:
         survey[positions] = records
@@ -68,7 +69,8 @@ def summarize(
     n_cells = np.maximum(donor_cells.sum(axis=1), 1)
     sizes = donor_rna.sum(axis=1) / n_cells
     size_variance = np.maximum(np.bincount(types, survey["total"] ** 2) / n_cells - sizes**2, 0)
-    whole_numbers = (np.bincount(types, survey["fractional"]) == 0) & (correction.measured is None)
+    measured = None if correction is None else correction.measured
+    whole_numbers = (np.bincount(types, survey["fractional"]) == 0) & (measured is None)
     arrays = dict(zip(STATISTICS, np.empty((len(STATISTICS), n_types, cells.n_columns), np.float32), strict=True))
 
     def finish(code: int) -> sparse.csr_array:
@@ -76,7 +78,7 @@ def summarize(
             empty_block(cells.n_columns), sizes[:0], donors[:0], n_donors, zeros_for(1, cells.n_columns)[0]
         )
         n = n_cells[code]
-        per_cell = 1 / n if correction.measured is None else 1 / (n * correction.measured[code])
+        per_cell = 1 / n if measured is None else 1 / (n * measured[code])
         found = type_moments(sums.scaled, sums.histogram, sums.powers, per_cell, n, sizes[code], size_variance[code])
         if whole_numbers[code]:
             fitted = fit_dispersions(n, found["mean"], found["variance"], sums.histogram, *sums.large_histogram())
@@ -112,13 +114,24 @@ def summarize_again(
     )
 
 
-def _sum_block(
-    n_donors: int, factors: np.ndarray | None, block: Block, scales: np.ndarray, *per_cell: np.ndarray
+def _sum_block(n_donors: int, block: Block, *labels: np.ndarray) -> BlockSums:
+    return BlockSums.of(n_donors, block, survey_rows(block), *labels)
+
+
+def _sum_corrected_block(
+    n_donors: int,
+    factors: np.ndarray | None,
+    block: Block,
+    scales: np.ndarray,
+    coverage: np.ndarray,
+    batches: np.ndarray,
+    *labels: np.ndarray,
 ) -> BlockSums:
-    if factors is not None or (scales != 1).any():
-        block = take_columns(block, np.arange(block.n_columns, dtype=np.int32), block.n_columns, scales)
-        whole = np.rint(block.data)
-        np.copyto(block.data, whole, where=np.abs(block.data - whole) < 1e-6 * whole)  # counts stay counts
+    block = take_columns(block, np.arange(block.n_columns, dtype=np.int32), block.n_columns, scales)
+    whole = np.rint(block.data)
+    np.copyto(block.data, whole, where=np.abs(block.data - whole) < 1e-6 * whole)  # counts stay counts
     if factors is not None:
-        block.data[:] *= factors[np.repeat(per_cell[-1], block.ends - block.starts), block.indices]
-    return BlockSums.of(n_donors, block, *per_cell[:4])
+        block.data[:] *= factors[np.repeat(batches, block.ends - block.starts), block.indices]
+    survey = survey_rows(block, steps=False)
+    survey["total"] /= coverage
+    return BlockSums.of(n_donors, block, survey, *labels)

@@ -10,7 +10,6 @@ import numpy as np
 from scipy import sparse
 
 from scadroit._blocks.block import Block, pack, take_rows
-from scadroit._blocks.survey import survey_rows
 from scadroit._reference import moments
 
 
@@ -78,14 +77,12 @@ class BlockSums:
         cls,
         n_donors: int,
         block: Block,
+        survey: np.ndarray,
         types: np.ndarray,
         donors: np.ndarray,
         positions: np.ndarray,
-        coverage: np.ndarray,
     ) -> Self:
-        """Sum the cells of a block that have valid counts. A row lists the share `coverage` of its RNA."""
-        survey = survey_rows(block)
-        survey["total"] /= coverage
+        """Sum the cells of a block that have valid counts."""
         if survey["unordered"].any():
             block = pack(block)
         totals = np.ascontiguousarray(survey["total"])
