@@ -60,7 +60,7 @@ def renamed(adata, names):
 @pytest.mark.parametrize("pattern", [r"ENSG\d+", r"\d+"], ids=["ensembl", "entrez"])
 def test_ids_give_the_proportions_that_symbols_give(islets, pattern):
     cells, bulk, expected, table, genes = islets
-    ids = table[table["name"].str.fullmatch(pattern)].groupby("gene")["name"].first()
+    ids = table[table["name"].str.fullmatch(pattern)].drop_duplicates("gene").set_index("gene")["name"]
     found = sa.tl.deconvolve(renamed(bulk, ids.reindex(genes)), cells, copy=True).obsm["proportions"]
     np.testing.assert_allclose(found, expected, atol=0.01)
 
@@ -68,8 +68,10 @@ def test_ids_give_the_proportions_that_symbols_give(islets, pattern):
 @pytest.mark.filterwarnings("ignore:Variable names")
 def test_a_mouse_reference_finds_human_beta_cells(islets):
     cells, bulk, expected, table, genes = islets
-    symbols = table[table["mouse"] & ~table["name"].str.startswith("ENS")].groupby("gene")["name"].first()
-    symbols = symbols.str.capitalize().groupby(gene_table.families()[symbols.index]).first().drop(-1)
+    symbols = (
+        table[table["mouse"] & ~table["name"].str.startswith("ENS")].drop_duplicates("gene").set_index("gene")["name"]
+    )
+    symbols = symbols.str.capitalize().astype(object).groupby(gene_table.families()[symbols.index]).first().drop(-1)
     mouse = renamed(cells, symbols.reindex(gene_table.families()[np.nan_to_num(genes, nan=-1).astype(int)]))
     assert "Ins2" in mouse.var_names
     sa.tl.adroit_reference(mouse, "cell_type", sample_key="donor")

@@ -268,7 +268,9 @@ def test_numbers_that_are_no_expression_go_to_var_whatever_they_are_called(read,
     extra = annotation(len(table))
     with pytest.warns(UserWarning, match="do not look like expression.*'Gene % GC content'"):
         adata = read(table.assign(**extra).to_csv())
-    pd.testing.assert_frame_equal(adata.to_df().T, table, check_dtype=False, check_names=False)
+    pd.testing.assert_frame_equal(
+        adata.to_df().T, table, check_dtype=False, check_names=False, check_index_type=False, check_column_type=False
+    )
     assert list(adata.var) == list(extra)
 
 

@@ -46,7 +46,7 @@ jobs:
       - uses: astral-sh/setup-uv@v7
       # Squidpy holds Scanpy back, and fails on import beside a newer one.
       - run: >-
-          ./run --group test --with "scanpy>=1.13" pytest -W error::FutureWarning:scadroit
+          ./run --group test --with "scanpy>=1.13" pytest -o filterwarnings=error::FutureWarning:scadroit
           -k "not squidpy" --ignore tests/test_workflows.py
 
   accuracy:

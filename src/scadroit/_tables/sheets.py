@@ -42,7 +42,7 @@ def read_sheet(path: str | PathLike[str], **dialect: Any) -> pd.DataFrame:
 def _column_of_samples(cells: pd.DataFrame, headers: list[str]) -> int | None:
     """Give the column that is headed as the samples' or else the first, if it tells the rows apart."""
     headed = [j for j, name in enumerate(headers) if key(name) in {"sample", "sampleid", "samplename"}]
-    for j in cells.columns.intersection(headed).append(cells.columns[:1]):
+    for j in [*cells.columns.intersection(headed), *cells.columns[:1]]:
         names = text_of(cells[j].dropna())
         are_values = names.str.fullmatch(r"0[.,]\d+").any() or (not headers[j] and names.str.isdigit().all())
         if len(names) and names.is_unique and not are_values:
