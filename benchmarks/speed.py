@@ -136,7 +136,7 @@ def cohort():
 
 
 STEPS = {
-    "Reference: sums and fits": "tl._reference.harmonize",
+    "Reference: sums and fits": "tl._reference.build_reference",
     "Checking the mixtures": "tl._deconvolve.open_libraries",
     "Denoising": "_model.learning._group_profiles",
     "Platform fit": "_model.learning._fit_platform",
