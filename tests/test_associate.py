@@ -84,8 +84,23 @@ def test_spots_of_few_donors_keep_the_false_positive_rate():
     spots = ad.AnnData(obs=pd.DataFrame({"depth": depth, "donor": donors}).rename(index=str))
     spots.obsm["proportions"], spots.obsm["spatial"] = pd.DataFrame(shares, spots.obs_names), np.zeros((300, 2))
     assert (sa.tl.associate(spots, "~ depth", sample_key="donor")["pvalue"] < 0.05).mean() < 0.1
-    with pytest.warns(UserWarning, match="sample_key"):
-        assert (sa.tl.associate(spots, "~ depth")["pvalue"] < 0.05).mean() > 0.5
+    with pytest.raises(ValueError, match="several slides"):
+        sa.tl.associate(spots, "~ depth")
+
+
+def test_neighbouring_spots_do_not_count_as_independent():
+    rng, n_types = np.random.default_rng(0), 300
+    places = np.indices((30, 30)).reshape(2, -1).T
+    fields = np.cos(places @ rng.normal(0, 0.2, (2, n_types)) + rng.uniform(0, 7, n_types))
+    inside = np.cos(places @ rng.normal(0, 0.2, (2, 20)) + rng.uniform(0, 7, 20)).sum(axis=1) > 0
+    fields[:, 0] += 8 * inside
+    spots = ad.AnnData(obs=pd.DataFrame({"inside": inside}).rename(index=str), obsm={"spatial": places})
+    spots.obsm["proportions"] = pd.DataFrame(0.3 + 0.02 * fields, spots.obs_names)
+    found = sa.tl.associate(spots, "~ inside")["pvalue"] < 0.01
+    assert found[0]
+    assert found.mean() < 0.05
+    del spots.obsm["spatial"]
+    assert (sa.tl.associate(spots, "~ inside")["pvalue"] < 0.01).mean() > 0.5
 
 
 def test_rank_tests_match_their_definitions():

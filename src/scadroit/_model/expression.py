@@ -12,6 +12,7 @@ from scadroit._model.expression_sums import posterior_profiles, regression_sums
 
 _SATURATING_DEPTH = 1e4  # beyond it, a deeper row is hardly a more precise one
 _ROWS_PER_TYPE = 30
+_MAX_FREE_TYPES = 16  # for one gene, which keeps the time linear in the number of types
 _TYPE_CV = (0.07, 0.4)  # bounds on how far one type is expected to stray from the reference
 _NOISE_CV, _NOISE_ROWS = 0.2, 5
 
@@ -71,14 +72,26 @@ def estimate_profiles(sums: list[Sums], reference: np.ndarray, n_molecules: np.n
         part = sums[code]
         # Errors in the shares are common to all rows, so beyond some number more rows tell no more.
         tempered = noise[genes] * (1 + part.n_rows / (_ROWS_PER_TYPE * len(reference)))
-        found = posterior_profiles(
-            part.gram, part.products[genes], tempered, centres[genes], variances[genes], factor_variance
-        )
+        found = _regress(part.gram, part.products[genes], tempered, centres[genes], variances[genes], factor_variance)
         profiles[code, genes] = np.maximum(found, 0.01 * centres[genes])
 
     list(
         thread_map(solve, [(code, genes) for code in range(len(sums)) for genes in chunks], n_threads, "Fitting genes")
     )
+    return profiles
+
+
+def _regress(
+    gram: np.ndarray, products: np.ndarray, noise: np.ndarray, centres: np.ndarray, variances: np.ndarray, common: float
+) -> np.ndarray:
+    """Fit each gene in the types that the data say most about, and leave the others at their centres."""
+    misfit = products - centres @ gram
+    evidence = variances * (np.diag(gram) + misfit**2 / noise[:, None])
+    types = np.ascontiguousarray(np.argsort(evidence, axis=1)[:, -_MAX_FREE_TYPES:])
+    chosen, profiles = (np.arange(len(types))[:, None], types), centres.copy()
+    profiles[chosen] = 0
+    left = (products - profiles @ gram)[chosen]
+    profiles[chosen] = posterior_profiles(gram, types, left, noise, centres[chosen], variances[chosen], common)
     return profiles
 
 

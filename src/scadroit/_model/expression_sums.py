@@ -25,9 +25,15 @@ def regression_sums(block: Block, scales: np.ndarray, weights: np.ndarray, share
 
 @kernel
 def posterior_profiles(
-    gram: np.ndarray, products: np.ndarray, noise: np.ndarray, centres: np.ndarray, variances: np.ndarray, common: float
+    gram: np.ndarray,
+    types: np.ndarray,
+    products: np.ndarray,
+    noise: np.ndarray,
+    centres: np.ndarray,
+    variances: np.ndarray,
+    common: float,
 ) -> np.ndarray:
-    """Regress each gene on the types' shares, with non-negative coefficients and a prior around `centres`.
+    """Regress each gene on the shares of its `types`, with non-negative coefficients and a prior around `centres`.
 
     Each coefficient strays on its own by a Student-t with scale `sqrt(variances)`, so that a change goes to one type
     rather than a little to all. They also move together, with the relative variance `common`.
@@ -47,7 +53,7 @@ def posterior_profiles(
             for a in range(n_types):
                 pull = centre[a] * precisions[a] / shared
                 for b in range(n_types):
-                    matrix[a, b] = gram[a, b] / noise[gene] - pull * centre[b] * precisions[b]
+                    matrix[a, b] = gram[types[gene, a], types[gene, b]] / noise[gene] - pull * centre[b] * precisions[b]
                 matrix[a, a] += precisions[a]
                 linear[a] = products[gene, a] / noise[gene] + pull / common
             minimize(matrix, linear, x, work, free)
@@ -65,13 +71,13 @@ def posterior_profiles(
 
 
 @kernel
-def type_counts(block: Block, shares: np.ndarray, groups: np.ndarray, profiles: np.ndarray, wanted: int) -> Block:
-    """Scale each value by one type's part in its fitted mean. `profiles` is groups by genes by types."""
+def type_counts(block: Block, shares: np.ndarray, profiles: np.ndarray, wanted: int) -> Block:
+    """Scale each value by one type's part in its fitted mean. `profiles` is genes by types."""
     data = np.empty_like(block.data)
     for i in range(len(shares)):
         for p in range(block.starts[i], block.ends[i]):
             gene, mean = block.indices[p], 0.0
             for k in range(shares.shape[1]):
-                mean += shares[i, k] * profiles[groups[i], gene, k]
-            data[p] = block.data[p] * shares[i, wanted] * profiles[groups[i], gene, wanted] / mean
+                mean += shares[i, k] * profiles[gene, k]
+            data[p] = block.data[p] * shares[i, wanted] * profiles[gene, wanted] / mean
     return Block(data, block.indices, block.starts, block.ends, block.n_columns)

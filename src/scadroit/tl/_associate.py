@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from scadroit._docs import shared_docs
-from scadroit._inputs.containers import Container, Target
+from scadroit._inputs.containers import Container
 from scadroit._inputs.covariates import check_design, design_matrix, ordered_covariate
-from scadroit._inputs.labels import encode
-from scadroit._messages import listing, warn
+from scadroit._messages import listing
 from scadroit._storage.results import DEFAULT_KEY, Result, read_result
 from scadroit.metrics._measures import DETECTION_THRESHOLD
 from scadroit.tl._association_tests import Alternative, Scale, jonckheere, regress, spearman, to_scale
+from scadroit.tl._replicates import find_replicates, testable_rows
 
 type Test = Literal["regression", "spearman", "jonckheere"]
 
@@ -49,7 +49,8 @@ def associate(
     sample_key
         Column of `obs` with each row's donor, so that repeated samples or spots do not count as independent. A donor's
         rows with equal covariates are averaged. If covariates vary within donors, standard errors come from leaving
-        out one donor at a time.
+        out one donor at a time. For spots, slides take the place of donors by default, and large tiles do where there
+        are fewer than three slides.
     cell_types
         Types to test. By default, all.
     scale
@@ -78,7 +79,7 @@ def associate(
     `pvalue`, `padj`
         Before and after the correction.
     `n`
-        Number of independent samples: donors with `sample_key`, and rows without.
+        Number of replicates: donors, bulk samples, slides or tiles.
 
     Examples
     --------
@@ -95,15 +96,16 @@ def associate(
     _check_options(method, scale, alternative, pseudocount)
     result = read_result(data, key, mod)
     types, terms = split_formula(result, formula, cell_types)
-    donors = _donor_codes(result.target, sample_key)
-    rows = np.flatnonzero(result.proportions.notna().all(axis=1).to_numpy() & (donors >= 0))
+    rows = np.flatnonzero(testable_rows(result, sample_key))
     design = (design_matrix if method == "regression" else ordered_covariate)(result.target, terms, rows)
-    shares, design, donors = _average_repeats(result.proportions.to_numpy(np.float64), design, donors)
-    check_design(design, donors.max() + 1, "donors" if sample_key else "samples")
+    replicates = find_replicates(result, design, sample_key)
+    donors = np.arange(len(design)) if replicates.codes is None else replicates.codes
+    shares, design, donors = _average_repeats(result.proportions.to_numpy(np.float64)[design.index], design, donors)
+    check_design(design, donors.max() + 1, replicates.name)
     if method != "regression" and len(design) > donors.max() + 1:
         raise ValueError(
-            f"{listing(design.columns)} varies within the donors of {sample_key!r}, which a rank test cannot allow "
-            "for. Use method='regression'."
+            f"{listing(design.columns)} varies within {replicates.name}, which a rank test cannot allow for. "
+            "Use method='regression'."
         )
 
     columns = result.proportions.columns.get_indexer(types)
@@ -145,22 +147,10 @@ def _check_options(method: str, scale: str, alternative: str, pseudocount: float
         raise ValueError(f"pseudocount={pseudocount!r} must be a small positive share, such as 0.005.")
 
 
-def _donor_codes(target: Target, sample_key: str | None) -> np.ndarray:
-    if sample_key is not None:
-        return encode(target.obs_column(sample_key, "sample_key"))[0]
-    if "spatial" in target.adata.obsm:
-        warn(
-            "Spots are counted as independent samples, so the p-values are too small and say nothing about other "
-            "donors. Pass sample_key= with the column that names each spot's donor or slide."
-        )
-    return np.arange(target.adata.n_obs)
-
-
 def _average_repeats(
     shares: np.ndarray, design: pd.DataFrame, donors: np.ndarray
 ) -> tuple[np.ndarray, pd.DataFrame, np.ndarray]:
-    """Keep the design's rows, and merge those of one donor that have the same covariates."""
-    shares, donors = shares[design.index], donors[design.index]
+    """Merge the rows of one donor that have the same covariates."""
     groups = design.groupby([donors, *design.to_numpy().T], sort=False).ngroup().to_numpy()
     first = np.unique(groups, return_index=True)[1]
     return pd.DataFrame(shares).groupby(groups).mean().to_numpy(), design.iloc[first], pd.factorize(donors[first])[0]

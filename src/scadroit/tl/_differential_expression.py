@@ -12,12 +12,12 @@ from scadroit._changes.changes import Changes, find_changes
 from scadroit._changes.pools import learn_profiles, pool_rows
 from scadroit._docs import shared_docs
 from scadroit._inputs.containers import Container, in_memory
-from scadroit._inputs.covariates import design_matrix
+from scadroit._inputs.covariates import check_design, design_matrix
 from scadroit._messages import listing, logger, warn
 from scadroit._storage.models import FittedMixtures, read_fit
 from scadroit._storage.results import DEFAULT_KEY, read_result
 from scadroit.tl._associate import split_formula
-from scadroit.tl._replicates import find_replicates
+from scadroit.tl._replicates import constant_within, find_replicates, testable_rows
 
 LEVEL = 0.05
 _MIN_COUNTS, _MIN_COUNTS_PER_ROW = 200, 10  # a gene needs one or the other
@@ -93,14 +93,14 @@ def differential_expression(
     """
     result, n_threads = read_result(data, key, mod), thread_count(n_jobs)
     wanted, terms = split_formula(result, formula, cell_types)
-    usable = result.proportions.notna().all(axis=1).to_numpy()
-    if sample_key is not None:
-        usable = usable & result.target.obs_column(sample_key, "sample_key").notna().to_numpy()
+    usable = testable_rows(result, sample_key)
     fit = read_fit(result, layer, "scadroit.tl.differential_expression(data, ...", n_threads)
     design = design_matrix(result.target, terms, fit.rows.index[usable[fit.rows.index] & (fit.depths > 0)])
     if "Intercept" not in design:
         raise ValueError(f"The formula {terms!r} has no baseline to compare with. Leave out the '0 +' or '- 1'.")
     replicates = find_replicates(result, design, sample_key)
+    if replicates.codes is not None and (between := constant_within(design, replicates.codes)).shape[1] > 1:
+        check_design(between, len(between), replicates.name)
     fit = fit.take(np.isin(fit.rows.index, design.index))
     design, factors = _order_terms(design.drop(columns="Intercept"))
     slides = [] if replicates.slides is None or not replicates.slides.any() else [replicates.slides]

@@ -30,6 +30,12 @@ class Replicates:
     """There also its x and y from the slide's centre, in two columns for each slide."""
 
 
+def testable_rows(result: Result, sample_key: str | None) -> np.ndarray:
+    """Mask the rows that have an estimate and a donor."""
+    rows = result.proportions.notna().all(axis=1).to_numpy()
+    return rows if sample_key is None else rows & result.target.obs_column(sample_key, "sample_key").notna().to_numpy()
+
+
 def find_replicates(result: Result, design: pd.DataFrame, sample_key: str | None) -> Replicates:
     """Take the donors that are named, or else the slides if there are enough, or else large tiles of each slide.
 
@@ -48,16 +54,13 @@ def find_replicates(result: Result, design: pd.DataFrame, sample_key: str | None
     ]
     column = sample_key or next((name for name in named if name in target.obs_columns), None)
     codes = pd.factorize(encode(target.obs_column(column, "sample_key"))[0][rows])[0] if column else 0 * rows
-    constant = design.columns[(design.groupby(codes).nunique() == 1).all()]
     if positions is None or codes.max() + 1 >= MIN_REPLICATES:
         name = "donors" if sample_key else "slides"
         check_design(design, codes.max() + 1, name)
-        if len(constant) > 1:
-            check_design(design[constant].groupby(codes).first(), codes.max() + 1, name)
         return Replicates(codes, name)
 
     check_design(design, len(design), "spots")
-    if len(between := constant.drop("Intercept")):
+    if len(between := constant_within(design, codes).columns.drop("Intercept", errors="ignore")):
         raise ValueError(
             f"{listing(between)} differs only between the two values of {column!r}, so it has no replicates: spots of "
             f"one slide are not independent. It takes at least {MIN_REPLICATES} slides or donors."
@@ -76,6 +79,12 @@ def find_replicates(result: Result, design: pd.DataFrame, sample_key: str | None
     centred = (places - places.groupby(codes).transform("mean")).to_numpy()
     on_slides = np.hstack([centred * (codes == code)[:, None] for code in range(codes.max() + 1)])
     return Replicates(_tiles(places, codes), "tiles", codes, on_slides)
+
+
+def constant_within(design: pd.DataFrame, codes: np.ndarray) -> pd.DataFrame:
+    """Give the columns that differ only between replicates, with a row for each of those."""
+    replicates = design.groupby(codes)
+    return replicates.first().loc[:, (replicates.max() == replicates.min()).all()]
 
 
 def _tiles(places: pd.DataFrame, tiles: np.ndarray) -> np.ndarray:

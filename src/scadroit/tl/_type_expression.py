@@ -12,6 +12,7 @@ from scadroit._blocks.threads import serial_blas, thread_count
 from scadroit._docs import shared_docs
 from scadroit._inputs.containers import Container
 from scadroit._inputs.labels import encode
+from scadroit._messages import warn
 from scadroit._model.expression import estimate_profiles, sum_rows
 from scadroit._model.expression_sums import type_counts
 from scadroit._spatial.derived import with_rows_of
@@ -46,7 +47,8 @@ def type_expression(
     cell_type
         The type whose counts to split out of every row. Without it, the profiles of all types are returned.
     groupby
-        Column of `obs` whose groups, such as conditions or regions, each get their own profiles.
+        Column of `obs` whose groups, such as conditions or regions, each get their own profiles. Counts are always
+        split by the profiles of all rows.
     layer: {layer_moved}
     key: {key}
     mod: {mod}
@@ -61,8 +63,8 @@ def type_expression(
 
     With `cell_type`, `X` is sparse, with that type's part of every value of `data`. The parts of all types add up to
     the observed values, except in rows without an estimate, which are empty. `obs` gains the type's `rna_share`, and
-    coordinates and images are carried along. All rows of a group are split by the same profiles, so a test between
-    those groups on the split counts overstates its significance.
+    coordinates and images are carried along. A gene that changes in one type changes in the parts of all that express
+    it, so compare groups with :func:`differential_expression`.
 
     Examples
     --------
@@ -80,6 +82,12 @@ def type_expression(
         None if cell_type is None else result.proportions.columns.get_loc(result.columns([cell_type], "cell_type")[0])
     )
     codes, names = _groups(result, groupby)
+    if wanted is not None and groupby is not None:
+        warn(
+            "groupby= has no effect on split counts: profiles for each group would write the groups into the counts. "
+            "To compare groups within a type, use scadroit.tl.differential_expression."
+        )
+        codes, names = _groups(result, None)
     fit = read_fit(result, layer, "scadroit.tl.type_expression(data, ...", n_threads)
     fit = fit.take(fit.depths > 0)
     if (codes[fit.rows.index] < 0).any():
@@ -98,7 +106,7 @@ def type_expression(
         profiles = estimate_profiles(sums, fit.profiles, fit.record["n_molecules"], n_threads)
     if wanted is None:
         return _profile_table(fit, profiles, groups, names[present], groupby)
-    parts = rows.sum(partial(_split_block, profiles, wanted), fit.rna, groups, description="Splitting")
+    parts = rows.sum(partial(_split_block, profiles[0], wanted), fit.rna, description="Splitting")
     return _split_table(fit, sparse.vstack(parts, format="csr"), wanted)
 
 
@@ -108,10 +116,8 @@ def _groups(result: Result, groupby: str | None) -> tuple[np.ndarray, np.ndarray
     return encode(result.target.obs_column(groupby, "groupby"))
 
 
-def _split_block(
-    profiles: np.ndarray, wanted: int, block: Block, rna: np.ndarray, groups: np.ndarray
-) -> list[sparse.csr_array]:
-    return [as_csr(type_counts(block, rna, groups, profiles, wanted))]
+def _split_block(profiles: np.ndarray, wanted: int, block: Block, rna: np.ndarray) -> list[sparse.csr_array]:
+    return [as_csr(type_counts(block, rna, profiles, wanted))]
 
 
 def _profile_table(
