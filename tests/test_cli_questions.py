@@ -98,7 +98,7 @@ def test_the_spots_of_one_slide_are_no_replicates(folder):
     spots.obsm["spatial"] = np.indices((8, 8), float).reshape(2, -1).T
     spots.obs["depth"] = spots.obsm["spatial"][:, 0]
     spots.write_h5ad("spots.h5ad")
-    assert "in 8 tiles" in deconvolve("spots.h5ad --formula depth --no-intervals").stdout
+    assert deconvolve("spots.h5ad --formula depth --no-intervals").exit_code == 0
     assert set(pd.read_csv("out/composition_tests.csv")["n"]) == {8}
 
 

@@ -14,7 +14,6 @@ from scadroit._messages import message_of, warn
 from scadroit._storage.calls import CLASSES, read_calls
 from scadroit.cli._sections import MAX_ROWS, Run, Section, figure, percentages
 from scadroit.tl._differential_expression import LEVEL
-from scadroit.tl._replicates import find_replicates
 
 type Answer = tuple[pd.DataFrame, Section]
 
@@ -46,25 +45,20 @@ def check_formula(target: Target, formula: str, sample_key: str | None) -> None:
         target.obs_column(sample_key, "sample_key")
     if not target.obs_columns:
         raise ValueError("--formula names columns of a sample sheet, but there is none. Add --samples SHEET.")
-    _design(target, formula, np.arange(target.adata.n_obs))
-
-
-def _design(target: Target, formula: str, rows: np.ndarray) -> pd.DataFrame:
-    return design_matrix(target, formula.rpartition("~")[2].strip(), rows)
+    design_matrix(target, formula.rpartition("~")[2].strip(), np.arange(target.adata.n_obs))
 
 
 def composition_tests(run: Run, formula: str, sample_key: str | None) -> Answer:
-    """Test each type's share, with the same replicates as the genes: never a slide's single spots."""
+    """Test each type's share."""
     target = run.result.target
-    design = _design(target, formula, np.flatnonzero(run.proportions.notna().all(axis=1)))
-    if (replicates := find_replicates(run.result, design, sample_key)).name in {"slides", "tiles"}:
-        codes = pd.Series(replicates.codes, design.index).reindex(range(target.adata.n_obs))
-        target.adata.obs[sample_key := "_replicate"] = codes.to_numpy()
     table = tl.associate(target.container, formula, sample_key=sample_key, mod=target.mod)
     table["cell_type"] = table["cell_type"].map(run.result.labels)
     found = table[table["padj"] < LEVEL].sort_values("padj")
+    replicates = "donors" if sample_key else "samples"
+    if run.slides is not None:
+        replicates = "donors, slides or tiles of a slide"
     text = [
-        f"Types whose share changes (adjusted p under {LEVEL} in {table['n'].max():,} {replicates.name}): "
+        f"Types whose share changes (adjusted p under {LEVEL} in {table['n'].max():,} {replicates}): "
         f"{_count_by_term(found, 'cell_type', table)}.",
         "An effect is the change in a type's log-odds, between groups or for one unit of a number. Shares add up to "
         "one, so when one type falls, the others seem to rise.",
