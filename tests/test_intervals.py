@@ -7,7 +7,7 @@ import toy
 import scadroit as sa
 from scadroit._blocks.block import as_block
 from scadroit._model.information import counting_variances
-from scadroit._model.row_fit import RowModel, fit_rows
+from scadroit._model.row_fit import RowModel, costs_of, fit_rows
 
 
 def bounds(mixed, cells=None, level=0.95, **options):
@@ -29,10 +29,13 @@ def test_counting_variance_is_that_of_repeated_draws(dense):
     model = RowModel(profiles, ones, 0 * ones, 1e-3, dense)
     block = as_block(rng.poisson(np.array([1500, 900, 600]) @ profiles, (3000, toy.N_GENES)), np.arange(3000))
     amounts, to_cells = np.full((3000, 3), 1 / 3), np.array([1, 0.5, 2])
-    fit_rows(block, model, amounts, False)
+    fit_rows(block, model, costs_of(model), amounts, False)
     shares = amounts * to_cells / (amounts @ to_cells)[:, None]
-    predicted = counting_variances(block, model, amounts / amounts.sum(axis=1, keepdims=True), to_cells)
-    np.testing.assert_allclose(predicted.mean(axis=0), shares.var(axis=0), rtol=0.08)
+    rna = amounts / amounts.sum(axis=1, keepdims=True)
+    for groups in (np.arange(3), np.array([0, 1, 0])):
+        predicted = counting_variances(block, model, costs_of(model), rna, to_cells, groups)
+        summed = shares @ np.eye(groups.max() + 1)[groups]
+        np.testing.assert_allclose(predicted.mean(axis=0), summed.var(axis=0), rtol=0.08)
 
 
 @pytest.mark.parametrize("n_cells", [500, 0.2])
@@ -41,6 +44,8 @@ def test_intervals_hold_the_estimate_and_mostly_the_truth(cells, n_cells):
     lower, upper = bounds(mixed, cells)
     found, truth = mixed.obsm["proportions"], mixed.obsm["truth"]
     assert ((lower >= 0) & (lower <= found) & (found <= upper) & (upper <= 1)).all(axis=None)
+    inner = (found > 0.05) & (found < 0.95)
+    assert ((lower < found - 0.01) & (upper > found + 0.01))[inner].all(axis=None)
     assert ((lower <= truth) & (truth <= upper)).mean(axis=None) > 0.9
 
 

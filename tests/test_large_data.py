@@ -18,6 +18,7 @@ import pandas as pd
 import pytest
 import toy
 from scipy import sparse
+from sources import uneven_donors
 
 import scadroit as sa
 from scadroit._blocks import local_source
@@ -34,9 +35,7 @@ def spots(n=150):
 
 
 def uneven_cells():
-    """Donors that differ in composition, as Bisque and CSCD need."""
-    cells = toy.cells()
-    return cells[np.random.default_rng(0).random(cells.n_obs) < 0.8].copy()
+    return uneven_donors(toy.cells())
 
 
 def fitted(cells, mixed, **options):

@@ -10,7 +10,7 @@ from scipy import optimize, stats
 import scadroit as sa
 from scadroit._blocks.block import as_block
 from scadroit._model.pair_ranks import UNRANKED, pair_ranks
-from scadroit._model.row_fit import RowModel, fit_rows
+from scadroit._model.row_fit import RowModel, costs_of, fit_rows
 
 
 def rmse(mixed, cells, **options):
@@ -32,7 +32,7 @@ def test_rows_reach_the_optimum_that_scipy_finds(seed, n_types, depth, dense):
     linear, quadratic = rng.uniform(1, 3, 80).astype(np.float32), np.full(80, 0.09 * dense, np.float32)
     model = RowModel(profiles, linear, quadratic, 0.2, dense)
     amounts = np.full((1, n_types), 1 / n_types)
-    fit_rows(as_block(counts[None], np.arange(1)), model, amounts, False)
+    fit_rows(as_block(counts[None], np.arange(1)), model, costs_of(model), amounts, False)
 
     def loss(x):
         means = x @ profiles.astype(float) + 1e-12
@@ -65,14 +65,17 @@ def test_pair_ranks_match_full_sorts(seed, n_types):
     np.testing.assert_array_equal(found[ranked], expected[ranked])
 
 
-@pytest.mark.parametrize("n_rows", [1, 12])
-def test_a_platform_effect_is_corrected(cells, n_rows):
+def test_a_platform_effect_is_corrected(cells):
     errors = [
-        [rmse(toy.mixtures(shares=n_rows, platform=0.8, seed=seed), cells, correct_platform=on) for on in (True, False)]
+        [rmse(toy.mixtures(platform=0.8, seed=seed), cells, correct_platform=on) for on in (True, False)]
         for seed in range(6)
     ]
     corrected, uncorrected = np.mean(errors, axis=0)
-    assert corrected < min(uncorrected, 0.06)
+    assert corrected < min(uncorrected, 0.03)
+
+
+def test_a_lone_sample_from_another_platform_is_not_overfitted(cells):
+    assert np.mean([rmse(toy.mixtures(shares=1, platform=0.8, seed=seed), cells) for seed in range(6)]) < 0.05
 
 
 def test_a_cohort_unlike_the_reference_is_not_pulled_towards_it(cells):
@@ -116,7 +119,7 @@ def test_genes_that_the_assay_skips_do_no_harm(cells, bulk):
 
 @pytest.mark.parametrize("n_cells", [500, 3])
 @pytest.mark.parametrize("share_of_genes", [0, 0.02])
-def test_report_23_lookalikes_are_named_and_their_sum_holds(share_of_genes, n_cells):
+def test_lookalikes_are_named_and_their_sum_holds(share_of_genes, n_cells):
     means = toy.profiles()
     means.loc["A2"] = means.loc["A"] * np.where(np.arange(toy.N_GENES) >= (1 - share_of_genes) * toy.N_GENES, 1.5, 1)
     mixed = toy.mixtures(means, [[0.2, 0.3, 0.3, 0.2]] * 8, n_cells=n_cells)

@@ -7,6 +7,7 @@ import pytest
 import toy
 from hypothesis import given
 from hypothesis import strategies as st
+from sources import uneven_donors
 
 import scadroit as sa
 from scadroit._methods import METHODS
@@ -15,12 +16,12 @@ MEANS = toy.profiles("ABCD")
 SPOTS = {"shares": 400, "n_cells": 0.5}
 pytestmark = [
     pytest.mark.filterwarnings("error::RuntimeWarning"),
-    pytest.mark.filterwarnings("ignore:These genes at this depth", "ignore:All donors of the reference"),
+    pytest.mark.filterwarnings("ignore:These genes at this depth"),
 ]
 
 
 def reference_of(means):
-    cells = toy.cells(means)
+    cells = uneven_donors(toy.cells(means))
     sa.tl.adroit_reference(cells, "cell_type", sample_key="donor")
     return cells
 
@@ -41,7 +42,7 @@ def judge(mixed, reference, **options):
     return obs["proportions_fit"].to_numpy(), obs["proportions_unexplained"].to_numpy()
 
 
-def test_report_20_a_held_out_type_worsens_the_fit(without_d):
+def test_a_held_out_type_worsens_the_fit(without_d):
     fit, unexplained = judge(with_d([0] * 6 + [0.4] * 6), without_d)
     assert fit[6:].max() < fit[:6].min() - 0.05
     np.testing.assert_allclose(unexplained, [0] * 6 + [0.4] * 6, rtol=0.25, atol=0.005)
@@ -90,8 +91,8 @@ def test_a_lone_sample_and_a_constant_share(without_d, n_rows, share):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_nothing_missing(cells, bulk, method):
-    fit, unexplained = judge(bulk, cells, method=method)
+def test_nothing_missing(bulk, method):
+    fit, unexplained = judge(bulk, reference_of(toy.profiles()), method=method)
     assert fit.mean() > 0.9
     assert unexplained.max() < 0.005
 

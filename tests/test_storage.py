@@ -24,7 +24,7 @@ def test_a_saved_reference_gives_the_same_result(cells, bulk, tmp_path, kind, fo
         sa.tl.adroit_reference(cells, "cell_type", sample_key="donor", use_raw=True)
         assert not cells.varm
     saved = toy.reopened(sa.get.reference(cells) if form == "reference" else cells, tmp_path, kind)
-    assert saved.uns["adroit"]["format_version"] == 1
+    assert saved.uns["adroit"]["format_version"] == 2
     pd.testing.assert_frame_equal(proportions(bulk, saved), expected)
     pd.testing.assert_frame_equal(proportions(bulk, tmp_path / f"saved.{kind}"), expected)
 

@@ -23,7 +23,7 @@ LAYERS = [
     {"_spatial"},
     {"_storage"},
     {"_inputs", "_tables"},
-    {"_methods"},
+    {"_methods", "_changes"},
     {"_model"},
     {"_reference"},
     {"_blocks"},
@@ -68,7 +68,7 @@ def test_imports_point_down(folder):
     assert not [(file, parts) for file, parts in own if (DEPTH[parts[1]] if parts[1:] else 0) < DEPTH[folder]]
 
 
-@pytest.mark.parametrize("folder", ["_methods", "_model", "_reference", "_blocks"])
+@pytest.mark.parametrize("folder", ["_methods", "_changes", "_model", "_reference", "_blocks"])
 def test_the_numerical_layers_know_no_containers(folder):
     assert not [(file, parts) for file, parts in imports(folder) if parts[0] in CONTAINER_LIBRARIES]
 

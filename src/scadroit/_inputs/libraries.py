@@ -26,6 +26,8 @@ class Library:
 
     name: str
     problem: Problem
+    totals: np.ndarray
+    """Of each non-empty row's values, as they are stored."""
 
     @property
     def index(self) -> np.ndarray:
@@ -75,7 +77,6 @@ def open_libraries(
     surveyed = {name: _survey(replace(everything, index=index)) for name, index in libraries.items()}
     expression.check(np.concatenate([survey for survey, _ in surveyed.values()]))
     reference, matched = alignment.reference, alignment.targets >= 0
-    genes = np.flatnonzero(alignment.usable & (reference.mean.max(axis=0) > 0))
 
     opened = []
     for name, (survey, column_totals) in surveyed.items():
@@ -92,12 +93,12 @@ def open_libraries(
             depths=survey["total"][filled] * scales,
             n_detected=survey["positive"][filled],
             gene_totals=np.bincount(alignment.targets[matched], column_totals[matched], len(reference.var)),
-            genes=genes,
+            usable=alignment.usable,
             genes_given=alignment.genes_given,
-            spatial="spatial" in expression.adata.obsm,
+            spatial="spatial" in expression.adata.obsm or "spatialdata_attrs" in expression.adata.uns,
             n_threads=n_threads,
         )
-        opened.append(Library(name, problem))
+        opened.append(Library(name, problem, survey["total"][filled]))
     return opened
 
 

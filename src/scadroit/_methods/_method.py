@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from scadroit._blocks.block import Block
-from scadroit._model.count_model import CountModel
+from scadroit._model.learning import Learned
 from scadroit._reference.reference import Reference
 
 type Fractions = Literal["cells", "rna"]
@@ -34,7 +34,8 @@ class Model:
     """Each gene's platform factor: mixtures over reference."""
     params: dict[str, Any] = field(default_factory=dict)
     """Settings to record, including those chosen from the data."""
-    counts: CountModel | None = None
+    learned: Learned | None = None
+    """The count model, if it is the method."""
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,9 @@ def fit(
 ) -> Model:
     """Learn the count model. The three switches are for users, and `settings` is for experiments."""
     steps = {"denoise": denoise, "correct_platform": correct_platform, "adapt": adapt}
-    counts, genes, factors = learn(problem, replace(settings or Settings(), **steps))  # type: ignore[arg-type]
-    return Model(genes, counts.solve_types, 1 / counts.rows.linear, factors, steps, counts)
+    learned = learn(problem, replace(settings or Settings(), **steps))  # type: ignore[arg-type]
+    factors = learned.factors[learned.genes] ** correct_platform
+    return Model(learned.genes, learned.model.solve_types, 1 / learned.model.rows.linear, factors, steps, learned)
 
 
 METHOD = Method(fit, "rna", estimated_cell_sizes)

@@ -5,7 +5,8 @@ For row `i`, gene `g` and component `c`, the counts `y` have
     mean      m[i, g] = sum over c of x[i, c] * profiles[c, g]
     variance  m[i, g] * (linear[g] + quadratic[g] * m[i, g])
 
-where `x >= 0` is the RNA that each component gave.
+where `x >= 0` is the RNA that each component gave. A component is a type of the reference, several types that it cannot
+tell apart, or a type that it lacks. Each profile includes the background that comes with any RNA on this platform.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from scadroit._blocks.block import Block
-from scadroit._model.row_fit import RowModel, fit_rows
+from scadroit._model.row_fit import RowModel, costs_of, fit_rows
 
 
 @dataclass(frozen=True)
@@ -25,13 +26,18 @@ class CountModel:
     rows: RowModel
     """The components' profiles on this library's platform, and each gene's variance."""
     to_types: np.ndarray
-    """Components by types: where a component's RNA is reported."""
+    """Components by types: where a component's RNA is reported. An unknown type has a row of zeros."""
     cohort: np.ndarray
     """The mean share of RNA of each component."""
+    surcharges: np.ndarray
+    """A prior against each component, as the part by which the RNA that it is expected to give is raised."""
     platform_variance: float
     """Of the genes' log platform factors."""
-    scale_variances: np.ndarray
-    """Of the log of each type's amounts, through the platform factors that all rows share."""
+
+    @property
+    def known(self) -> np.ndarray:
+        """Mask of the components that are types of the reference."""
+        return self.to_types.any(axis=1)
 
     @property
     def type_profiles(self) -> np.ndarray:
@@ -42,15 +48,26 @@ class CountModel:
     def take(self, components: np.ndarray) -> CountModel:
         """Give the model of these components alone."""
         rows = self.rows._replace(profiles=self.rows.profiles[components])
-        return replace(self, rows=rows, to_types=self.to_types[components], cohort=self.cohort[components])
+        per_component = {name: getattr(self, name)[components] for name in ("to_types", "cohort", "surcharges")}
+        return replace(self, rows=rows, **per_component)
 
     def solve(self, block: Block, previous: np.ndarray | None = None) -> np.ndarray:
         """Give the most likely amounts `x`, rows by components."""
-        start = (self.cohort + 1 / len(self.cohort)) / 2
-        amounts = np.tile(start, (len(block.starts), 1)) if previous is None else previous.copy()
-        fit_rows(block, self.rows, amounts, previous is not None)
+        start, raised = (self.cohort + 1 / len(self.cohort)) / 2, 1 + self.surcharges
+        amounts = np.tile(start, (len(block.starts), 1)) if previous is None else previous / raised
+        fit_rows(block, self.rows, costs_of(self.rows) * raised, amounts, previous is not None)
+        amounts *= raised  # the surcharge chooses between components, and must not shrink the chosen one
         return amounts
+
+    def split(self, amounts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Give each row's RNA of each type, and its unexplained share."""
+        totals = amounts.sum(axis=1)
+        if self.known.all():
+            return amounts @ self.to_types, np.zeros(len(amounts))
+        # A row of nothing but an unknown type still gets proportions: those of its cohort.
+        types = (amounts + 1e-9 * totals[:, None] * self.cohort) @ self.to_types
+        return types, amounts[:, ~self.known].sum(axis=1) / np.maximum(totals, 1e-30)
 
     def solve_types(self, block: Block) -> np.ndarray:
         """Give the amounts of RNA, rows by types."""
-        return self.solve(block) @ self.to_types
+        return self.split(self.solve(block))[0]

@@ -4,7 +4,7 @@ import numpy as np
 
 from scadroit._blocks.block import Block
 from scadroit._blocks.jit import kernel
-from scadroit._model.row_fit import RowModel, differentiate, dot, fill_hessian, load_row, mix, row_buffers, type_totals
+from scadroit._model.row_fit import RowModel, differentiate, dot, fill_hessian, load_row, mix, row_buffers
 
 
 @kernel
@@ -23,18 +23,20 @@ def _invert(matrix: np.ndarray, n: int) -> None:
 
 
 @kernel
-def counting_variances(block: Block, model: RowModel, rna: np.ndarray, to_fractions: np.ndarray) -> np.ndarray:
-    """Give the variance of each of `rna * to_fractions` after they are scaled to a sum of 1.
+def counting_variances(
+    block: Block, model: RowModel, costs: np.ndarray, rna: np.ndarray, to_fractions: np.ndarray, groups: np.ndarray
+) -> np.ndarray:
+    """Give the variance of each group's sum of `rna * to_fractions`, after those are scaled to a sum of 1.
 
     A type estimated at zero cannot fall further, so it adds nothing to the others' variance. Its own is that of a
     normal posterior cut off at zero, with the present types free to give way.
     """
     n_rows, n_types = rna.shape
-    variances = np.zeros((n_rows, n_types))
+    variances = np.zeros((n_rows, groups.max() + 1))
     profiles, vectors = row_buffers(model)
     counts, means, slopes, curvatures = vectors[0], vectors[1], vectors[2], vectors[3]
     hessian, order, x = np.empty((n_types, n_types)), np.empty(n_types, np.uint32), np.empty(n_types)
-    (coverages, costs), to_total = type_totals(model), np.empty(n_types)
+    coverages, to_total, shares = model.profiles.sum(axis=1), np.empty(n_types), np.empty(variances.shape[1])
 
     for i in range(n_rows):
         size = covered = total = 0.0
@@ -66,18 +68,27 @@ def counting_variances(block: Block, model: RowModel, rna: np.ndarray, to_fracti
             for b in range(n_present):
                 to_total[a] += hessian[a, b] * to_fractions[order[b]]
             total_variance += to_total[a] * to_fractions[order[a]]
+        shares[:] = 0
+        for a in range(n_present):
+            shares[groups[order[a]]] += x[order[a]] * to_fractions[order[a]] / total
+        for group in range(len(shares)):
+            variances[i, group] = shares[group] ** 2 * total_variance
         for a in range(n_types):
             k = order[a]
-            scale, share = to_fractions[k], x[k] * to_fractions[k] / total
+            scale, group = to_fractions[k], groups[k]
             if a < n_present:
-                variance = scale**2 * hessian[a, a] - 2 * share * scale * to_total[a] + share**2 * total_variance
-            else:
+                variances[i, group] -= 2 * shares[group] * scale * to_total[a]
+                for b in range(n_present):
+                    variances[i, group] += (groups[order[b]] == group) * scale * to_fractions[order[b]] * hessian[a, b]
+            elif shares[group] == 0:
                 curvature = hessian[a, a]
                 for b in range(n_present):
                     for c in range(n_present):
                         curvature -= hessian[a, b] * hessian[b, c] * hessian[a, c]
                 descent = max(costs[k] - dot(profiles, k, slopes, n), 0)
                 # The distance at which the log-likelihood has fallen by 2, as that of two standard errors.
-                variance = (2 * scale / (descent + np.sqrt(descent**2 + 4 * max(curvature, 12 / size**2)))) ** 2
-            variances[i, k] = max(variance, 0) / total**2
+                distance = 2 * scale / (descent + np.sqrt(descent**2 + 4 * max(curvature, 12 / size**2)))
+                variances[i, group] = max(variances[i, group], distance**2)
+        for group in range(len(shares)):
+            variances[i, group] = max(variances[i, group], 0) / total**2
     return variances

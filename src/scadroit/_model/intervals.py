@@ -1,8 +1,9 @@
-"""Intervals around proportions: an additive error from the counts, and a multiplicative one in each type's scale."""
+"""Intervals around proportions, from three errors: of the row, of look-alikes' splits, and of each type's scale."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -10,44 +11,52 @@ from scipy import special
 from scadroit._blocks.block import Block
 from scadroit._model.count_model import CountModel
 from scadroit._model.information import counting_variances
-
-# The likelihood treats genes as independent, and they are not. These constants make up for that; they were set on
-# mixtures of known composition, as docs/intervals.md describes.
-_COUNTING_FACTOR_SPOTS, _COUNTING_FACTOR_BULK = 5.5, 3.0
-_FLOOR, _FLOOR_OF_ONE_CELL = 0.004, 0.14  # variance that is spread over the types whatever their shares
-_COMMON_SCALE_VARIANCE = 0.05
-_PLATFORM_FIT_WEIGHT, _PLATFORM_WEIGHT, _CELL_WEIGHT, _DONOR_WEIGHT = 0.15, 0.1, 0.15, 0.5
+from scadroit._model.row_fit import RowModel, costs_of
+from scadroit._model.settings import Settings, at
 
 
 @dataclass(frozen=True)
 class Bounds:
-    """Computes the intervals of a block of rows."""
+    """Computes the intervals of a block of rows. The fitted types are parts, of which the reported ones are sums."""
 
     model: CountModel
+    """With the parts as its types."""
+    groups: np.ndarray
+    """The reported type of each part."""
     to_fractions: np.ndarray
-    """From RNA to the reported fractions, calibration included."""
+    """From each part's RNA to the reported fractions, calibration included."""
+    split_variances: np.ndarray
+    """Parts by parts."""
     scale_variances: np.ndarray
-    """Of the log of each type's scale, which is the same in every row."""
+    """Of the log of each reported type's scale, which is the same in every row."""
     cell_variances: np.ndarray
-    """Of the log of one cell's RNA, in each type."""
+    """Of the log of one cell's RNA, in each reported type."""
     cell_sizes: np.ndarray
     level: float
+    settings: Settings
 
-    def __call__(self, block: Block, rna: np.ndarray, depths: np.ndarray) -> np.ndarray:
-        """Give lower and upper bounds, as rows by 2 by types."""
-        z = special.ndtri((1 + self.level) / 2)
-        shares = rna * self.to_fractions
-        shares /= shares.sum(axis=1, keepdims=True)
-        cells = rna * depths[:, None] / self.cell_sizes
-        additive = counting_variances(block, self.model.rows, rna, self.to_fractions)
+    def __call__(self, block: Block, rna: np.ndarray, unexplained: np.ndarray, depths: np.ndarray) -> np.ndarray:
+        """Give lower and upper bounds, as rows by 2 by reported types. `rna` is the parts' shares of what is known."""
+        z, settings, into = (
+            special.ndtri((1 + self.level) / 2),
+            self.settings,
+            np.eye(len(self.cell_sizes))[self.groups],
+        )
+        parts = rna * self.to_fractions
+        parts /= parts.sum(axis=1, keepdims=True)
+        shares, cells = parts @ into, rna @ into * (depths * (1 - unexplained))[:, None] / self.cell_sizes
+        additive = self._counting_variances(block, rna, unexplained)
         if self.model.rows.dense:
-            additive = _COUNTING_FACTOR_BULK * additive + _FLOOR / rna.shape[1]
+            additive = settings.bulk_counting_factor * additive + settings.share_floor / shares.shape[1]
         else:
-            floor = _FLOOR + _FLOOR_OF_ONE_CELL / np.maximum(cells.sum(axis=1, keepdims=True), 1) ** (1 / 3)
-            additive = _COUNTING_FACTOR_SPOTS * additive + floor / rna.shape[1]
+            floor = settings.one_cell_floor / np.maximum(cells.sum(axis=1, keepdims=True), 1) ** (1 / 3)
+            additive = settings.spot_counting_factor * additive + (settings.share_floor + floor) / shares.shape[1]
+        # A pair's split moves `(a + b) * error` from one to the other, which cancels if both are in one sum.
+        splits = settings.split_weight * self.split_variances * (self.groups[:, None] != self.groups)
+        additive += (parts**2 * splits.sum(axis=1) + 2 * parts * (parts @ splits) + parts**2 @ splits) @ into
 
         # A type's log odds move with its own scale, and with the mean scale of the others.
-        own = self.scale_variances + _CELL_WEIGHT * self.cell_variances / np.maximum(cells, 1)
+        own = self.scale_variances + settings.cell_weight * self.cell_variances / np.maximum(cells, 1)
         weighted = shares**2 * own
         others = (weighted.sum(axis=1, keepdims=True) - weighted) / np.maximum(1 - shares, 1e-6) ** 2
         odds = np.exp(z * np.sqrt(own + np.maximum(others, 0)))
@@ -56,11 +65,27 @@ class Bounds:
         bounds = [shares - np.sqrt(z**2 * additive + below**2), shares + np.sqrt(z**2 * additive + above**2)]
         return np.stack(bounds, axis=1).clip(0, 1)
 
+    def _counting_variances(self, block: Block, rna: np.ndarray, unexplained: np.ndarray) -> np.ndarray:
+        """Let the unknown types vary too, as one more part that counts for nothing."""
+        if self.model.known.all():
+            return counting_variances(block, self._rows, costs_of(self._rows), rna, self.to_fractions, self.groups)
+        rna = np.column_stack([rna * np.maximum(1 - unexplained, 1e-6)[:, None], unexplained])
+        to_fractions, groups = np.append(self.to_fractions, 0), np.append(self.groups, self.groups.max() + 1)
+        return counting_variances(block, self._rows, costs_of(self._rows), rna, to_fractions, groups)[:, :-1]
+
+    @cached_property
+    def _rows(self) -> RowModel:
+        profiles, unknown = self.model.type_profiles, ~self.model.known
+        if unknown.any():
+            mean = np.average(self.model.rows.profiles[unknown], 0, self.model.cohort[unknown] + 1e-9)
+            profiles = np.vstack([profiles, mean], dtype=np.float32)
+        return self.model.rows._replace(profiles=profiles)
+
 
 def scale_variances(
-    model: CountModel, n_cells: np.ndarray, cell_size_cv: np.ndarray, donor_size_cv: np.ndarray
+    of_fit: np.ndarray, platform_variance: float, of_cells: np.ndarray, donor_size_cv: np.ndarray, settings: Settings
 ) -> np.ndarray:
-    """Add up what makes a type's scale uncertain: the platform fit, the reference's few cells, and its donors."""
-    platform = _PLATFORM_FIT_WEIGHT * model.scale_variances + _PLATFORM_WEIGHT * model.platform_variance
-    donors = _DONOR_WEIGHT * np.nan_to_num(donor_size_cv, nan=0.15) ** 2
-    return _COMMON_SCALE_VARIANCE + platform + donors + cell_size_cv**2 / n_cells
+    """Add up what makes a type's scale uncertain: the platform, its fit, the reference's few cells, and its donors."""
+    donors = settings.donor_weight * np.nan_to_num(donor_size_cv, nan=settings.default_donor_cv) ** 2
+    platform = at(settings.scale_variance, settings.distrust(platform_variance))
+    return platform + settings.platform_fit_weight * of_fit + of_cells + donors

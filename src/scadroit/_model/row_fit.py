@@ -29,6 +29,11 @@ class RowModel(NamedTuple):
     dense: bool
 
 
+def costs_of(model: RowModel) -> np.ndarray:
+    """Give what a unit of each type costs a sparse row that has no counts. Dense rows visit every gene instead."""
+    return (model.profiles @ (1 / model.linear)).astype(np.float64) * (not model.dense)
+
+
 @inlined
 def dot(matrix: np.ndarray, row: int, vector: np.ndarray, n: int) -> np.float32:
     """Multiply the first `n` entries of a matrix's row and of a vector."""
@@ -87,17 +92,6 @@ def row_buffers(model: RowModel) -> tuple[np.ndarray, np.ndarray]:
     skipped = (64 - np.int64(memory.ctypes.data % 64)) // 4  # rows that start on a cache line are a fifth faster
     table = memory[skipped : skipped + n_rows * room].reshape(n_rows, room)
     return model.profiles if model.dense else table[5:], table[:5]
-
-
-@kernel
-def type_totals(model: RowModel) -> tuple[np.ndarray, np.ndarray]:
-    """Give each type's share of RNA in these genes, and what a unit of it costs a sparse row that has no counts."""
-    coverages, costs = np.zeros(len(model.profiles)), np.zeros(len(model.profiles))
-    for k in range(len(coverages)):
-        for gene in range(model.profiles.shape[1]):
-            coverages[k] += model.profiles[k, gene]
-            costs[k] += 0 if model.dense else model.profiles[k, gene] / model.linear[gene]
-    return coverages, costs
 
 
 @inlined
@@ -166,7 +160,7 @@ def _advance(
 
 
 @kernel
-def fit_rows(block: Block, model: RowModel, amounts: np.ndarray, warm: bool) -> None:
+def fit_rows(block: Block, model: RowModel, costs: np.ndarray, amounts: np.ndarray, warm: bool) -> None:
     """Maximise each row's likelihood, in place. Unless `warm`, `amounts` start as rough shares.
 
     After a few EM steps, each Newton step is a non-negative least-squares problem over the types that are present or
@@ -178,10 +172,10 @@ def fit_rows(block: Block, model: RowModel, amounts: np.ndarray, warm: bool) -> 
     gains, target, solution = np.empty(n_types), np.empty(n_types), np.empty(n_types)
     hessian, linear, work = np.empty((n_types, n_types)), np.empty(n_types), np.empty((n_types + 1, n_types))
     chosen, free = np.empty(n_types, np.uint32), np.empty(n_types, np.uint32)
-    coverages, costs = type_totals(model)
     coverage = 0.0
     for k in range(n_types):
-        coverage += coverages[k] / n_types
+        for j in range(block.n_columns):
+            coverage += model.profiles[k, j] / n_types
 
     for i in range(len(amounts)):
         x, values, size = amounts[i], block.data[block.starts[i] : block.ends[i]], 0.0
@@ -234,38 +228,3 @@ def fit_rows(block: Block, model: RowModel, amounts: np.ndarray, warm: bool) -> 
                 x[k] = target[k] + left * (x[k] - target[k])
             if left == 0 and distance < (_DENSE_TOLERANCE if model.dense else _SPARSE_TOLERANCE):
                 break
-
-
-@kernel
-def residual_sums(block: Block, model: RowModel, amounts: np.ndarray) -> np.ndarray:
-    """Sum over rows what is needed to learn from a fit, with a column for each gene.
-
-    The rows of the result are the weighted counts credited to each type, each type's weighted amount, the squared
-    Pearson residuals, and the number of rows in which a count could be expected.
-    """
-    n_types, n = model.profiles.shape
-    sums = np.zeros((2 * n_types + 2, n))
-    counts, means, weights = np.empty(n, np.float32), np.empty(n, np.float32), np.empty(n, np.float32)
-    for i in range(len(amounts)):
-        _spread(block, i, counts)
-        x, total = amounts[i], 0.0
-        mix(model.profiles, x, means, n)
-        for j in range(n):
-            weights[j] = np.float32(1) / (model.linear[j] + model.quadratic[j] * means[j])
-        for j in range(n):
-            residual, inverse = counts[j] - means[j], np.float32(1) / (means[j] + np.float32(0.02))
-            sums[2 * n_types, j] += residual * residual * weights[j] * inverse
-            sums[2 * n_types + 1, j] += means[j] * inverse
-        for j in range(n):
-            counts[j] *= weights[j] / means[j]
-        for k in range(n_types):
-            total += x[k]
-        for k in range(n_types):
-            if x[k] > 0:
-                # A spot speaks for a type by its share, or an absent type would grow into other types' residuals.
-                vote = x[k] if model.dense else x[k] * x[k] / total
-                for j in range(n):
-                    sums[k, j] += vote * counts[j] * model.profiles[k, j]
-                for j in range(n):
-                    sums[n_types + k, j] += vote * weights[j]
-    return sums

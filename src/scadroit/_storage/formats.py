@@ -11,13 +11,24 @@ from scadroit._messages import option
 REFERENCE = "scadroit.reference"
 RESULT = "scadroit.result"
 PURIFIED = "scadroit.purified"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _SUFFIXES = {  # of the entries that are written or cleared under a key, beside those in `varm`
     REFERENCE: {"var": ["_selected"]},
     RESULT: {
-        "obsm": ["", "_lower", "_upper", "_uncalibrated"],
-        "obs": ["_fit", "_unexplained", "_first", "_second", "_confidence", "_class", "_coarse", "_coarse_confidence"],
+        "obsm": ["", "_lower", "_upper", "_uncalibrated", "_parts"],
+        "obs": [
+            "_fit",
+            "_unexplained",
+            "_outlier",
+            "_total",
+            "_first",
+            "_second",
+            "_confidence",
+            "_class",
+            "_coarse",
+            "_coarse_confidence",
+        ],
     },
     PURIFIED: {"layers": [""]},
 }

@@ -19,8 +19,10 @@ from scadroit._storage.formats import RESULT, check_version, header, loaded, sto
 
 DEFAULT_KEY = "proportions"
 INTERVAL_TABLES = ("lower", "upper")
-DERIVED_TABLES = (*INTERVAL_TABLES, "uncalibrated")
+DERIVED_TABLES = (*INTERVAL_TABLES, "uncalibrated", "parts")
+ROW_COLUMNS = ("fit", "unexplained", "outlier", "total")
 MODEL_SLOTS = ("genes", "profiles", "weights", "factors")
+PLATFORM_SLOT = "platform"
 COUNT_MODEL_SLOTS = ("adapted", "dispersions")
 
 
@@ -45,6 +47,18 @@ class Result:
             return self.proportions
         table = in_memory(table).reindex(columns=self.proportions.columns)
         return table.where(table.notna().to_numpy(), self.proportions.to_numpy())  # joined from an uncalibrated fit
+
+    @property
+    def parts(self) -> pd.DataFrame:
+        """The proportions of the types that were fitted, before any merging or calibration."""
+        table = self.target.adata.obsm.get(f"{self.key}_parts")
+        return self.uncalibrated if table is None else in_memory(table)
+
+    @property
+    def unexplained(self) -> np.ndarray:
+        """Each row's unexplained share, or NaN if the result has none."""
+        obs, name = self.target.adata.obs, f"{self.key}_unexplained"
+        return np.asarray(obs[name], np.float64) if name in obs.columns else np.full(len(self.proportions), np.nan)
 
     def columns(self, wanted: Any, argument: str) -> pd.Index:
         """Find columns by label or stored name."""
@@ -81,10 +95,12 @@ def write_result(
     adata.uns[key] = header(RESULT) | record
     clear_tables(adata, key, DERIVED_TABLES)
     clear_calls(adata, key)
-    for name in (*MODEL_SLOTS, *COUNT_MODEL_SLOTS):
+    for name in (*MODEL_SLOTS, PLATFORM_SLOT, *COUNT_MODEL_SLOTS):
         adata.varm.pop(f"{key}_{name}", None)
     write_table(adata, key, per_row["proportions"], pd.Index(record["cell_types"].tolist()))
-    adata.obs[f"{key}_fit"], adata.obs[f"{key}_unexplained"] = per_row["fit"], per_row["unexplained"]
+    for name in ROW_COLUMNS:
+        if name in per_row:
+            adata.obs[f"{key}_{name}"] = per_row[name]
     adata.varm.update({f"{key}_{name}": value for name, value in per_gene.items()})
 
 

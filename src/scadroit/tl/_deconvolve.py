@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -13,20 +13,29 @@ from tqdm import tqdm
 from scadroit._blocks.threads import progress_options, serial_blas, thread_count
 from scadroit._docs import shared_docs
 from scadroit._inputs.alignment import align, describe
-from scadroit._inputs.containers import Container, prepare_to_write, resolve
+from scadroit._inputs.containers import Container, Target, prepare_to_write, resolve
 from scadroit._inputs.fractions import CellSizes, conversion, rna_per_cell
-from scadroit._inputs.libraries import Library, chosen_rows, count_expressed, open_libraries, split_libraries
+from scadroit._inputs.libraries import (
+    MAX_LIBRARIES,
+    Library,
+    chosen_rows,
+    count_expressed,
+    open_libraries,
+    split_libraries,
+)
 from scadroit._inputs.values import Expression
-from scadroit._messages import either, listing, logger, option, warn
+from scadroit._messages import listing, logger, option, warn
 from scadroit._methods import DEFAULT_METHOD, METHODS
 from scadroit._methods._method import Fractions, Method
-from scadroit._methods._solve import Solution, solve
-from scadroit._model.diagnostics import LOOKALIKE_ERROR
+from scadroit._methods._solve import fit_library, solve
+from scadroit._spatial.libraries import own_library_key
 from scadroit._storage.formats import RESULT, check_key, without_none
 from scadroit._storage.models import model_entries
 from scadroit._storage.references import ReferenceLike, has_own_reference
-from scadroit._storage.results import DEFAULT_KEY, write_result
+from scadroit._storage.results import DEFAULT_KEY, read_result, write_result
+from scadroit._storage.verdict import log_verdict
 from scadroit.tl._choose_reference import CellTypes, choose_reference, default_fractions, type_entries
+from scadroit.tl._findings import lookalike_table, refuse_unsupported, support_table, unknown_table
 
 
 @shared_docs
@@ -45,8 +54,9 @@ def deconvolve(
     mask_var: str | np.ndarray | pd.Series | None = None,
     fractions: Fractions | None = None,
     cell_sizes: CellSizes | None = None,
-    library_key: str | None = None,
+    library_key: str | Literal[False] | None = None,
     options: Mapping[str, Any] | None = None,
+    check: bool = True,
     key_added: str = DEFAULT_KEY,
     mod: str | None = None,
     n_jobs: int | None = None,
@@ -85,12 +95,14 @@ def deconvolve(
     cell_sizes
         RNA per cell of each type, in any unit, in place of the estimate from the reference's total counts.
     library_key
-        Column of `obs` that names slides or batches. Each is fitted as in a run of its own; by default all rows share
-        one platform correction.
+        Column of `obs` that names slides or batches. Each is fitted as in a run of its own. By default, the slides
+        that the object itself names, as Scanpy, Squidpy and SpatialData do. `False` fits all rows as one.
     options
         Settings of the method. The default takes the switches `denoise`, `correct_platform` and `adapt`. AdRoit takes
         `variability` (`"auto"`, `"mixtures"`, `"donors"` or `"bootstrap"`) and `ridge`, and CSCD takes
         `min_detection_difference`.
+    check
+        Refuse mixtures that the reference's markers show to be of another tissue, or transformed.
     key_added
         Key of the result, so that several can sit on one object.
     mod: {mod}
@@ -106,13 +118,18 @@ def deconvolve(
     `.obs["proportions_fit"]`
         How closely the reference's profiles reproduce each row before any platform correction, from 0 to 1.
     `.obs["proportions_unexplained"]`
-        The share of each row's RNA that comes from a type the reference lacks. For a lone sample it is often too low.
+        The share of each row's RNA that comes from types that the reference lacks. The proportions are of the rest.
+    `.obs["proportions_outlier"]`
+        Whether the row is so unlike the others that nothing was learned from it.
+    `.obs["proportions_total"]`
+        The sum of the row's values.
     `.uns["proportions"]`
-        Method, parameters, the gene-matching report, labels, colours, and the `"lookalikes"` that these data cannot
-        tell apart.
+        Method, parameters, the gene-matching report, labels, colours, the `"lookalikes"` that these data cannot tell
+        apart, each type's `"support"`, and the markers of the `"unknown"` types.
     `.varm["proportions_genes"]`, `"proportions_profiles"`, `"proportions_weights"`, `"proportions_factors"`
-        The model: matched genes, the reference's CPM, and each library's weights and platform factors. The default
-        method adds `"proportions_adapted"` and `"proportions_dispersions"`.
+        The model: matched genes, the reference's CPM, and each library's weights and platform factors, which
+        `"proportions_platform"` has for all genes. The default method adds `"proportions_adapted"` and
+        `"proportions_dispersions"`.
 
     Intervals, calibration and calls of an earlier fit under the same key are deleted.
 
@@ -134,11 +151,14 @@ def deconvolve(
     summary, reference_key, attached_symbols = choose_reference(target, reference, reference_key, cell_types)
     fractions = fractions or default_fractions(summary, cell_sizes)
     sizes = rna_per_cell(summary, cell_sizes, chosen)
-    to_fractions = conversion(summary, sizes, chosen.fractions, fractions)
+    conversion(summary, sizes, chosen.fractions, fractions)  # refuses before any work
     expression = Expression(target.adata, layer, use_raw, "scadroit.tl.deconvolve(data, ...")
     if use_raw and mask_var is not None:
         raise ValueError("mask_var describes .var, not the genes of .raw. With use_raw=True, pass genes= instead.")
     mask = chosen_rows(target, mask_obs)
+    if library_key is None:
+        library_key = _slides_to_part(target, mask)
+    library_key = library_key or None
     rows_by_library = split_libraries(target, mask, library_key)
     alignment = align(
         expression,
@@ -151,22 +171,37 @@ def deconvolve(
     matching = alignment.report | {"n_expressed": count_expressed(libraries)}
     logger.info(describe(matching))
 
-    to_rna = np.ones(len(summary.types)) if sizes is None else conversion(summary, sizes, chosen.fractions, "rna")
-    models, solutions = {}, []
+    fits, solutions, to_rna, size_factors = {}, [], [], []
     with serial_blas():
         for library in tqdm(libraries, **progress_options("Fitting") | {"unit": "library", "disable": not library_key}):
-            models[library.name] = chosen.fit(library.problem)
-            solutions.append(solve(library.problem, models[library.name], alignment.usable, to_fractions, to_rna))
+            fit = fits[library.name] = fit_library(library.problem, chosen)
+            if check:
+                expression.check_range(library.problem)
+                refuse_unsupported(fit, library.name if library_key else None)
+            # The count model's amounts are the mixtures' own reads, of which a cell gives more or fewer.
+            size_factors.append(fit.learned.size_factors ** (fit.model.learned is not None and cell_sizes is None))
+            own_sizes = None if sizes is None else sizes * size_factors[-1]
+            to_fractions = conversion(summary, own_sizes, chosen.fractions, fractions)
+            of_amounts = conversion(summary, own_sizes, chosen.fractions, chosen.fractions if sizes is None else "rna")
+            solutions.append(solve(fit, to_fractions, of_amounts))
+            to_rna.append(of_amounts / to_fractions)
+    in_order = partial(_in_row_order, target.adata.n_obs, libraries)
     per_row = {
-        name: _in_row_order(target.adata.n_obs, libraries, [getattr(solution, name) for solution in solutions])
-        for name in ("proportions", "fit", "unexplained")
+        name: in_order([getattr(part, name) for part in solutions]) for name in ("proportions", "fit", "unexplained")
     }
+    per_row["outlier"] = in_order([fit.outliers for fit in fits.values()]) == 1
+    per_row["total"] = in_order([library.totals for library in libraries])
+    if per_row["outlier"].any():
+        warn(
+            f"{listing(target.adata.obs_names[per_row['outlier']])} did not shape the fit: they differ from the other "
+            "rows as another tissue or assay does. Their own proportions are unreliable; fit them on their own."
+        )
     if n_failed := int(np.isnan(per_row["proportions"][mask, 0]).sum()):
         warn(f"{n_failed:,} of {mask.sum():,} rows have no counts in the genes used, so their proportions are NaN.")
 
     column_genes = np.where(np.append(alignment.usable, False)[alignment.targets], alignment.targets, -1)
-    per_gene, model = model_entries(alignment.reference, column_genes, expression.var.index, models)
-    model |= {"to_rna": to_rna / to_fractions} | ({"varm": per_gene} if use_raw else {})
+    per_gene, model = model_entries(alignment.reference, column_genes, expression.var.index, fits)
+    model |= {"to_rna": np.array(to_rna)} | ({"varm": per_gene} if use_raw else {})
     params = {
         "reference_key": reference_key,
         "layer": layer,
@@ -177,17 +212,29 @@ def deconvolve(
     }
     record = {
         "method": method,
-        "params": without_none(params) | models[libraries[0].name].params,
+        "params": without_none(params) | fits[libraries[0].name].model.params,
         **type_entries(summary),
-        "cell_sizes": sizes,
+        "cell_sizes": None if sizes is None else sizes * np.mean(size_factors, axis=0),
         "matching": matching | {"n_used": int((per_gene["weights"] > 0).any(axis=1).sum())},
         "n_without_estimate": n_failed,
-        "lookalikes": _lookalikes(summary.types, solutions),
+        "lookalikes": lookalike_table(list(fits.values())),
+        "support": support_table(
+            list(fits.values()), pd.DataFrame(per_row["proportions"], copy=False).mean().to_numpy()
+        ),
+        "unknown": unknown_table(fits, per_row["unexplained"]),
         "model": model,
     }
     target = target.for_writing(copy=copy)
     write_result(target.adata, key_added, without_none(record), per_row, {} if use_raw else per_gene)
+    log_verdict(read_result(target.adata, key_added, None))
     return target.container if copy else None
+
+
+def _slides_to_part(target: Target, mask: np.ndarray) -> str | None:
+    """Give the column in which the object names its slides, if the chosen rows lie on several."""
+    column = own_library_key(target)
+    slides = pd.Series() if column is None else target.obs_column(column, "library_key")[mask]
+    return column if slides.notna().all() and 1 < slides.nunique() <= MAX_LIBRARIES else None
 
 
 def _in_row_order(n_rows: int, libraries: list[Library], parts: list[np.ndarray]) -> np.ndarray:
@@ -197,29 +244,6 @@ def _in_row_order(n_rows: int, libraries: list[Library], parts: list[np.ndarray]
     for library, part in zip(libraries, parts, strict=True):
         values[library.index] = part
     return values
-
-
-def _lookalikes(types: pd.Index, solutions: list[Solution]) -> pd.DataFrame:
-    """List the pairs that some library cannot separate, the closest first, and warn of them."""
-    errors = np.max([solution.split_errors for solution in solutions], axis=0)
-    first, second = np.nonzero(errors > LOOKALIKE_ERROR)
-    order = np.argsort(-errors[first, second], kind="stable")
-    first, second = first[order], second[order]
-    pairs = pd.DataFrame({"first": types[first], "second": types[second], "split_error": errors[first, second]})
-    if len(pairs) > max(len(types) * (len(types) - 1) / 4, len(types)):
-        warn(
-            "A typical row has too few counts in these genes to tell most pairs of types apart, so single rows are "
-            "rough. Average over neighbours, use larger bins, or merge types."
-        )
-    elif len(pairs):
-        named = "; ".join(f"{a!r} and {b!r}" for a, b in zip(pairs["first"][:4], pairs["second"][:4], strict=True))
-        more = f", and {len(pairs) - 4} more pairs" if len(pairs) > 4 else ""
-        warn(
-            f"These genes at this depth can hardly tell some look-alike types apart: {named}{more}. Trust the sum of "
-            "each pair rather than its split. "
-            + either("The result's entry in .uns lists them under 'lookalikes'.", "The report lists them.")
-        )
-    return pairs.set_axis(pairs.index.astype(str))
 
 
 def _choose_method(name: str, options: Mapping[str, Any]) -> Method:

@@ -5,8 +5,10 @@ import numpy as np
 from scadroit._blocks.threads import thread_count
 from scadroit._docs import shared_docs
 from scadroit._inputs.containers import Container, prepare_to_write
+from scadroit._model.count_model import CountModel
 from scadroit._model.intervals import Bounds, scale_variances
-from scadroit._storage.models import read_fit
+from scadroit._model.settings import Settings
+from scadroit._storage.models import FittedMixtures, read_fit
 from scadroit._storage.results import DEFAULT_KEY, INTERVAL_TABLES, editable_record, read_result, write_table
 
 
@@ -23,9 +25,9 @@ def intervals(
 ) -> Container | None:
     """Put an interval around each proportion.
 
-    Intervals cover counting noise, the few cells behind a spot, the reference's sampling and donors, and the platform
-    effect. The last three are shared by all rows, so they do not average out over a cohort, and differences between
-    rows are more certain than the intervals suggest. They assume that the reference lacks no type.
+    Intervals cover counting noise, the few cells behind a spot, the split between look-alike types, the reference's
+    sampling and donors, and the platform effect. Most of that is shared by all rows, so it does not average out over a
+    cohort, and differences between rows are more certain than the intervals suggest.
 
     Parameters
     ----------
@@ -64,29 +66,29 @@ def intervals(
     if not copy:
         prepare_to_write(result.target.adata)
     fit = read_fit(result, layer, "scadroit.tl.intervals(data, ...", thread_count(n_jobs), needs_counts=True)
-    record, calibration = fit.record, result.record.get("calibration")
-    to_fractions = (calibration["factors"] if calibration else 1) / record["to_rna"]
-    counts_cells = result.record["params"]["fractions"] == "cells"
-
     bounds = np.full((2, *result.proportions.shape), np.nan)
-    for positions, rows, model in fit.libraries():
-        variances = scale_variances(model, record["n_cells"], record["cell_size_cv"], record["donor_size_cv"])
-        if calibration:
-            variances = np.minimum(variances, calibration["scale_variances"])
-        cell_variances = counts_cells * np.log1p(record["cell_size_cv"] ** 2)
-        compute = Bounds(
-            model, to_fractions, variances, cell_variances, record["n_molecules"] / record["n_cells"], level
-        )
-        found = rows.stack(compute, fit.rna[positions], fit.depths[positions], description="Intervals")
-        bounds[:, rows.index] = found.transpose(1, 0, 2)
+    for positions, rows, model in fit.libraries(of_parts=True):
+        compute = _bounds(fit, model, fit.library_codes[positions[0]], level, Settings())
+        per_row = fit.part_rna[positions], fit.unexplained[positions], fit.depths[positions]
+        bounds[:, rows.index] = rows.stack(compute, *per_row, description="Intervals").transpose(1, 0, 2)
 
-    target, estimates = result.target.for_writing(copy=copy), result.proportions.to_numpy()
-    for suffix, values, keep_estimate_inside in zip(INTERVAL_TABLES, bounds, (np.minimum, np.maximum), strict=True):
-        write_table(
-            target.adata,
-            f"{key}_{suffix}",
-            keep_estimate_inside(values, estimates, out=values),
-            result.proportions.columns,
-        )
+    target = result.target.for_writing(copy=copy)
+    for suffix, values in zip(INTERVAL_TABLES, bounds, strict=True):
+        write_table(target.adata, f"{key}_{suffix}", values, result.proportions.columns)
     editable_record(target.adata, key)["intervals"] = {"level": level}
     return target.container if copy else None
+
+
+def _bounds(fit: FittedMixtures, model: CountModel, library: int, level: float, settings: Settings) -> Bounds:
+    record, calibration = fit.record, fit.result.record.get("calibration")
+    to_fractions, splits = record["part_factors"] / record["to_rna"][library], record["split_variances"][library]
+    of_cells = record["cell_size_cv"] ** 2 / record["n_cells"]
+    variances = scale_variances(
+        record["scale_variances"][library], model.platform_variance, of_cells, record["donor_size_cv"], settings
+    )
+    if calibration:
+        to_fractions *= calibration["factors"][record["groups"]]
+        variances = np.minimum(variances, calibration["scale_variances"])
+    cell_variances = (fit.result.record["params"]["fractions"] == "cells") * np.log1p(record["cell_size_cv"] ** 2)
+    cell_sizes = record["n_molecules"] / record["n_cells"]
+    return Bounds(model, record["groups"], to_fractions, splits, variances, cell_variances, cell_sizes, level, settings)
