@@ -9,6 +9,7 @@ from scadroit.pl._jitter import jitter
 from scadroit.pl._pie import spatial_pie
 from scadroit.pl._reference import reference
 from scadroit.pl._scatter import spatial_scatter
+from scadroit.pl._support import support
 from scadroit.pl._truth import roc, vs_truth
 from scadroit.pl._volcano import volcano
 
@@ -23,6 +24,7 @@ __all__ = [
     "spatial_calls",
     "spatial_pie",
     "spatial_scatter",
+    "support",
     "volcano",
     "vs_truth",
 ]
