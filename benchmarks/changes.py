@@ -1,17 +1,20 @@
 """Tests of differential expression within cell types: planted changes, and real data with shuffled groups.
 
-    python benchmarks/changes.py
+    python benchmarks/changes.py [planted] [shuffled] [composition] [regions] [speed]
 
 The baseline is the usual linear model, of CPM on the shares and their products with the group.
 """
+
+import time
 
 import anndata as ad
 import cases
 import field_cases
 import numpy as np
 import pandas as pd
-from common import parse
+from common import parse, show
 from scipy import sparse, stats
+from slides import SLIDES
 
 import scadroit as sa
 
@@ -39,9 +42,12 @@ def planted(pair, types, n, n_cells, seed, fold=3):
 
 
 ISLET_TYPES = ["alpha", "beta", "ductal", "acinar"]
+BLOOD_TYPES = ["B", "Naive CD4 T", "CD14+ Mono", "NK"]
 PLANTED = {
     "planted_bulk": lambda: planted(cases.islets(), ISLET_TYPES, 60, (1000, 1000), 41),
     "planted_spots": lambda: planted(cases.islets(), ISLET_TYPES, 2000, (3, 12), 43),
+    "blood_bulk": lambda: planted(cases.halves(cases.read("pbmc3k")), BLOOD_TYPES, 60, (1000, 1000), 1),
+    "blood_spots": lambda: planted(cases.halves(cases.read("pbmc3k")), BLOOD_TYPES, 2000, (3, 12), 2),
 }
 # Real mixtures, and the column whose values are the independent units (None if the rows are).
 NULL = {
@@ -100,10 +106,73 @@ def false_findings(load, test=product, repeats=10, seed=0):
     return counts
 
 
+def composition_only(pair, n, n_cells, n_types):
+    """Findings between the mixtures with most and least of a type, for each of the three commonest types."""
+    mix = fitted(pair[0].copy(), cases.draw(pair[1], n, n_cells, n_types, seed=3, keep=0.4))
+    truth, counts = mix.obsm["truth"], []
+    for name in truth.mean().nlargest(3).index:
+        mix.obs["group"] = np.where(truth[name] > truth[name].median(), "b", "a")
+        counts.append(len(found(product(mix))))
+    return counts
+
+
+def smooth_regions(load, repeats=10, seed=0):
+    """Findings between random regions of a real slide, which are from a tenth to half as wide as it."""
+    mix, rng, counts = fitted(*load()[:2]), np.random.RandomState(seed), []
+    places = np.asarray(mix.obsm["spatial"], float)
+    for width in np.geomspace(0.1, 0.5, repeats) * np.ptp(places, axis=0).max():
+        field = np.cos(places @ rng.normal(0, 1 / width, (2, 50)) + rng.uniform(0, 7, 50)).sum(axis=1)
+        mix.obs["group"] = np.where(field > np.quantile(field, rng.uniform(0.5, 0.8)), "b", "a")
+        counts.append(len(found(product(mix))))
+    return counts
+
+
+def seconds(n_rows, n_genes, n_types):
+    """CPU seconds of the fit and of the test, on simulated bulk samples or, from 500 rows, spots."""
+    rng, is_bulk = np.random.default_rng(0), n_rows < 500
+    means = rng.lognormal(0, 1, n_genes) * rng.lognormal(0, 1, (n_types, n_genes))
+    means *= 2000 / means.sum(axis=1, keepdims=True)
+    labels = np.arange(n_types).repeat(50)
+    obs = pd.DataFrame({"cell_type": labels.astype(str)}).rename(index=str)
+    reference = ad.AnnData(sparse.csr_matrix(rng.poisson(means[labels]), dtype="f4"), obs)
+    shares = rng.dirichlet(np.full(n_types, 2 if is_bulk else 0.2), n_rows) * (500 if is_bulk else 1)
+    blocks = np.array_split(shares, 1 + n_rows // 2000)
+    mix = ad.AnnData(sparse.vstack([sparse.csr_matrix(rng.poisson(block @ means), dtype="f4") for block in blocks]))
+    mix.obs["group"] = np.arange(n_rows) % 2 == 0
+    sa.tl.adroit_reference(reference, "cell_type")
+    times = {}
+    for name, step in {"fit": lambda: sa.tl.deconvolve(mix, reference), "test": lambda: product(mix)}.items():
+        step()  # compiles
+        start = time.process_time()
+        step()
+        times[name] = time.process_time() - start
+    return times | {"ratio": times["test"] / times["fit"]}
+
+
+SIZES = [
+    (60, 2000, 8),
+    (60, 20_000, 8),
+    (60, 2000, 32),
+    (2000, 2000, 8),
+    (20_000, 2000, 8),
+    (2000, 20_000, 8),
+    (2000, 2000, 32),
+]
+
 if __name__ == "__main__":
-    parse(__doc__)
+    sections = parse(__doc__, "planted", "shuffled", "composition", "regions", "speed").sections
     for label, test in {"baseline": lambda mix, unit=None: baseline(mix), "scadroit": product}.items():
-        for name, load in PLANTED.items():
+        for name, load in PLANTED.items() if "planted" in sections else ():
             print(label, name, "found {:.2f}, false {:.2f}".format(*power(load, test)))
-        for name, load in NULL.items():
+        for name, load in NULL.items() if "shuffled" in sections else ():
             print(label, name, false_findings(load, test))
+    if "composition" in sections:
+        for name, pair in {"islets": cases.islets(), "blood": field_cases.node_and_blood()}.items():
+            print("composition", name, "bulk", composition_only(pair, 60, (1000, 1000), (4, 8)))
+            print("composition", name, "spots", composition_only(pair, 2000, (3, 12), (1, 4)))
+    if "regions" in sections:
+        for name in ("olfactory_bulb", "breast_tumour", "human_cortex"):
+            print("regions", name, smooth_regions(SLIDES[name]))
+    if "speed" in sections:
+        index = pd.MultiIndex.from_tuples(SIZES, names=["rows", "genes", "types"])
+        show("CPU seconds", pd.DataFrame([seconds(*size) for size in SIZES], index), 2)
