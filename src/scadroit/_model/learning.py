@@ -22,7 +22,7 @@ from scadroit._model.markers import (
 )
 from scadroit._model.platform import Platform, fit_platform, marker_weights, measured_genes
 from scadroit._model.problem import Problem
-from scadroit._model.row_variance import ambient_share, row_model, surcharges, variance_inflation
+from scadroit._model.row_variance import row_model, surcharges, variance_inflation
 from scadroit._model.sample import Sample
 from scadroit._model.settings import Settings, at
 from scadroit._model.unknown import Search, split_profiles, with_variants, without_known
@@ -90,7 +90,7 @@ def learn(problem: Problem, settings: Settings) -> Learned:
     observed = cohort.known_totals * (fitted.sum() / cohort.known_totals.sum())
     factors = ((observed + 1e-6) / (fitted + 1e-6)).astype(np.float32)
     per_cell, per_read = _scales(cohort, amounts, measured, factors, belief * _correlations(alike, settings), settings)
-    model = with_variants(_rescaled(model, amounts, per_read, settings), amounts, settings)
+    model = with_variants(_rescaled(model, amounts, per_read), amounts, settings)
     component = to_types.argmax(axis=0)
     is_twin = (component[:, None] == component) & ~np.eye(len(component), dtype=bool)
     return Learned(
@@ -215,13 +215,10 @@ def _scales(
     return per_cell, np.append(reads / unchanged, np.ones(n_unknown)) * np.exp(logs)
 
 
-def _rescaled(model: CountModel, amounts: np.ndarray, scales: np.ndarray, settings: Settings) -> CountModel:
-    """Make the amounts the rows' own reads, and give the spots' ambient RNA to the background."""
-    profiles, shares = model.rows.profiles / scales[:, None], amounts * scales + 1e-12
-    cohort = shares.sum(axis=0) / shares.sum()
-    if settings.adapt and not model.rows.dense:
-        profiles += ambient_share(shares / shares.sum(axis=1, keepdims=True), settings) * (cohort @ profiles - profiles)
-    return replace(model, rows=model.rows._replace(profiles=profiles.astype(np.float32)), cohort=cohort)
+def _rescaled(model: CountModel, amounts: np.ndarray, scales: np.ndarray) -> CountModel:
+    """Make the amounts the rows' own reads."""
+    profiles, cohort = (model.rows.profiles / scales[:, None]).astype(np.float32), amounts.sum(axis=0) * scales + 1e-12
+    return replace(model, rows=model.rows._replace(profiles=profiles), cohort=cohort / cohort.sum())
 
 
 def _correlations(alike: np.ndarray, settings: Settings) -> np.ndarray:

@@ -47,10 +47,3 @@ def surcharges(
     return settings.surcharge * foreign * n_cells / (1 + (strengths / settings.surcharge_strength) ** 6)
 
 
-def ambient_share(shares: np.ndarray, settings: Settings) -> float:
-    """Give the part of a spot that is the slide's mean: no more than the floor under any common type."""
-    means = shares.mean(axis=0)
-    common = means >= min(0.03, means.max())
-    floor = np.min(np.quantile(shares[:, common], settings.ambient_quantile, axis=0) / means[common])
-    # A high floor is a tissue in which every spot holds every type.
-    return float(np.clip(min(settings.ambient_gain * floor, 1 - 2 * floor), 0, settings.max_ambient_share))

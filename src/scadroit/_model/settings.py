@@ -70,9 +70,6 @@ class Settings:
     surcharge_strength: float = 1.5  # log fold of a type's markers, at which its surcharge is halved
     surcharge_variance: float = 0.2  # of the platform, at which the surcharge reaches half
     surcharge_limit: float = 3  # times the usual one, for small cells, of which a little RNA stands for many
-    ambient_quantile: float = 0.1  # of the spots, which are taken to lack a type and hold only its ambient RNA
-    ambient_gain: float = 2  # ambient RNA over that floor, as it varies between spots
-    max_ambient_share: float = 0.25
 
     # Adaptation
     adapt_rounds: int = 5

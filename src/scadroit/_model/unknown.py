@@ -171,7 +171,7 @@ class Search:
         novelty = _novelty(excess, share, self.profiles[:, genes].max(axis=0), settings)
         # Any one gene may be a quirk of a donor or a platform.
         if novelty.sum() - novelty.max() > at(settings.steady_novelty, variance):
-            profile = np.maximum(mean - known, 0.05 * mean)
+            profile = np.maximum(mean - known, 0.05 * share * mean)
             yield Unknown(genes, np.full(len(self.sample), share), _with_markers(profile, genes, excess / share))
 
     def _relative_amounts(self, markers: np.ndarray | bool) -> np.ndarray:
