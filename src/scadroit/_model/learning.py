@@ -89,7 +89,9 @@ def learn(problem: Problem, settings: Settings) -> Learned:
     fitted = (known / known.sum()).astype(np.float32) @ measured
     observed = cohort.known_totals * (fitted.sum() / cohort.known_totals.sum())
     factors = ((observed + 1e-6) / (fitted + 1e-6)).astype(np.float32)
-    per_cell, per_read = _scales(cohort, amounts, measured, factors, belief * _correlations(alike, settings), settings)
+    per_cell, per_read = _scales(
+        problem, cohort, amounts, measured, factors, belief * _correlations(alike, settings), settings
+    )
     model = with_variants(_rescaled(model, amounts, per_read), amounts, settings)
     component = to_types.argmax(axis=0)
     is_twin = (component[:, None] == component) & ~np.eye(len(component), dtype=bool)
@@ -178,6 +180,7 @@ def _first_model(
 
 
 def _scales(
+    problem: Problem,
     cohort: _Cohort,
     amounts: np.ndarray,
     measured: np.ndarray,
@@ -203,7 +206,8 @@ def _scales(
     )
     coverages, evening = measured.sum(axis=1), sample.evening.astype(np.float32)
     unknown, totals = mean @ coverages * cohort.unknown_profiles @ evening, sample.counts @ evening + 0.5
-    logs = fit(measured @ (factors * evening), unknown, totals, of_markers + of_cells, settings.closure_floor)
+    floor = settings.closure_floor if problem.deep else settings.spot_closure_floor
+    logs = fit(measured @ (factors * evening), unknown, totals, of_markers + of_cells, floor)
     per_cell = np.exp(logs[: len(alike)] * of_markers / (of_markers + of_cells))
 
     # Reads outside the usable genes go to the types as the reference's own do.

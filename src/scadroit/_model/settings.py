@@ -66,10 +66,10 @@ class Settings:
     small_fold_inflation: float = 10  # of a gene's variance, over its squared log fold: small ones do not carry across
     small_fold: float = 0.2  # squared log fold, added so that the inflation stays finite
     technical_inflation: float = 10  # ribosomal proteins follow the assay together, and would pass for a type
-    surcharge: float = 0.04  # on a spot's RNA from a type without markers, which is else free to soak up excess
+    surcharge: float = 0.08  # on a spot's RNA from cells of half the mean size that have no markers
     surcharge_strength: float = 1.5  # log fold of a type's markers, at which its surcharge is halved
     surcharge_variance: float = 0.2  # of the platform, at which the surcharge reaches half
-    surcharge_limit: float = 3  # times the usual one, for small cells, of which a little RNA stands for many
+    surcharge_limit: float = 1.5  # times that, for still smaller cells
 
     # Adaptation
     adapt_rounds: int = 5
@@ -90,6 +90,7 @@ class Settings:
     unknown_scale_variance: float = 0.1
     shared_scale: float = 0.85  # the part of those that look-alikes have in common
     closure_floor: float = 0.002  # least variance of a row's total, as donors differ
+    spot_closure_floor: float = 0.02  # the same for spots, which hold RNA from outside any cell
     closure_row_noise: float = 0.15  # error of a row's total, relative to that of one type's share
 
     # Unknown types
