@@ -141,27 +141,27 @@ def fit_batches(runs: Statistics, batches: np.ndarray) -> BatchEffects:
     sums, cells, rna = _pool_runs(runs, batches)
     n_types, n_batches = cells.shape
     totals = np.array([sums[batch::n_batches].sum(axis=0) for batch in range(n_batches)])
-    measured = _measured(sums, rna, totals, runs.cpm / 1e6)
-    factors, groups = np.ones(measured.shape, np.float32), np.full(n_batches, -1)
-    pooled, exposure, counted = np.zeros((3, *runs.mean.shape))
-    pooled_cells, best_measured = np.zeros(n_types), np.zeros(runs.mean.shape)
+    measured = _measured(sums, rna, totals, runs.cpm / 1e6).astype(np.float32)
+    cells, rna = cells.astype(np.float32), rna.astype(np.float32)
+    factors, groups, pooled_cells = np.ones_like(measured), np.full(n_batches, -1), np.zeros(n_types, np.float32)
+    pooled, exposure, counted, best_measured = np.zeros((4, *runs.mean.shape), np.float32)
     for _ in range(n_batches):
         links = np.minimum(cells, pooled_cells[:, None]).sum(axis=0)
         batch = np.lexsort([rna.sum(axis=0), cells.sum(axis=0), links, groups < 0])[-1]
-        own, shared = sums[batch::n_batches].toarray(), (cells[:, batch] > 0) & (pooled_cells > 0)
-        groups[batch] = groups.max() + (not shared.any() and cells[:, batch].any())
-        if shared.any():
-            highest = (own / np.maximum(rna[:, [batch]], 1e-30)).max(axis=0)
+        types = np.flatnonzero(cells[:, batch])
+        own, in_pool = sums[types * n_batches + batch].toarray(), pooled_cells[types] > 0
+        groups[batch] = groups.max() + (len(types) > 0 and not in_pool.any())
+        if len(shared := types[in_pool]):
+            highest = (own / rna[types, batch, None]).max(axis=0)
             means = pooled[shared] / np.maximum(exposure[shared], 1e-30)
             both = measured[batch] * best_measured[shared] > 0.5
             precision = 1 / (1 / cells[shared, batch] + 1 / pooled_cells[shared])
-            factors[batch] = _undo(own[shared], cells[shared, batch], means, counted[shared], both, highest, precision)
-        present = cells[:, batch] > 0
-        pooled += own * factors[batch]
-        counted += own
-        exposure += cells[:, [batch]] * measured[batch]
+            factors[batch] = _undo(own[in_pool], cells[shared, batch], means, counted[shared], both, highest, precision)
+        pooled[types] += own * factors[batch]
+        counted[types] += own
+        exposure[types] += cells[types, batch, None] * measured[batch]
+        best_measured[types] = np.maximum(best_measured[types], measured[batch])
         pooled_cells += cells[:, batch]
-        best_measured[present] = np.maximum(best_measured[present], measured[batch])
     known = (best_measured > 0.5).all(axis=0)
     means = pooled / np.maximum(exposure, 1e-30) * known
     coverage = (means @ measured.T + 1e-30) / (means.sum(axis=1, keepdims=True) + 1e-30)
@@ -184,7 +184,7 @@ def _undo(
     ours, theirs = sums * both, means * both
     depths = (ours.sum(axis=1, keepdims=True) + 1e-30) / (theirs.sum(axis=1, keepdims=True) + 1e-30)
     # Both sides are put on the scale of the one with fewer molecules, so that a pseudocount is the same to both.
-    fewer = np.minimum((counted * both).sum(axis=1, keepdims=True) / (ours.sum(axis=1, keepdims=True) + 1e-30), 1)
+    fewer = np.minimum((counted * both).sum(axis=1, keepdims=True) / (ours.sum(axis=1, keepdims=True) + 1e-9), 1)
     observed, expected = ours * fewer, theirs * depths * fewer
     level = sums / np.maximum(sums.sum(axis=1, keepdims=True) * highest, 1e-30)
     weights = both * np.minimum(np.where(sums > 0, level / _AMBIENT, 1), 1) ** 2

@@ -67,7 +67,7 @@ def harmonize(
         scales, coverage = molecule_scales(survey, per_molecule, types, runs), np.ones(len(cells))
     else:
         molecules = _BULK_MOLECULES if unit == "bulk" else float(np.median((totals / per_molecule)[totals > 0]))
-        scales, coverage = to_one_total(totals, molecules, found.cpm)
+        scales, coverage = to_one_total(totals, molecules, found.mean, of_cells=unit == "normalized")
     if np.array_equal(runs, first_runs):
         found = summarize_again(found, cells, types, runs, Correction(scales, coverage), n_threads=n_threads)
     else:

@@ -11,8 +11,7 @@ _MANY_GENES = 200  # with fewer, a large typical count may come from a panel of 
 _OTHER_ASSAY = 5  # times the values per molecule of the plainest cells
 _OUTLIER_DEPTH = 8  # times the median cell of the type
 _OUTLIER_SHARE = 0.2  # of a type's RNA, below which its outliers are left as they are
-_TRANSCRIPTOME = 5000  # genes
-_MARKER_FOLD = 3  # a gene's highest level over its median one
+_TRANSCRIPTOME = 3000  # genes, which hold most of any type's RNA
 
 
 def typical_values(survey: np.ndarray) -> np.ndarray:
@@ -51,23 +50,27 @@ def molecule_scales(survey: np.ndarray, units: np.ndarray, types: np.ndarray, ru
     return np.where(outliers & led[types], scales / np.maximum(excess, 1), scales)
 
 
-def to_one_total(totals: np.ndarray, molecules: float, cpm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def to_one_total(
+    totals: np.ndarray, molecules: float, mean: np.ndarray, *, of_cells: bool
+) -> tuple[np.ndarray, np.ndarray]:
     """Give rows that do not tell their RNA the factor that brings them to `molecules`, and the share that they list.
 
     Rows that list only markers are on one scale already, and their sums differ by what the other genes hold.
     """
     totals = np.where(totals > 0, totals, totals.max())
-    coverage = totals / totals.max() if _lists_only_markers(cpm) else np.ones(len(totals))
+    coverage = totals / totals.max() if _is_part_of_one_scale(mean, of_cells=of_cells) else np.ones(len(totals))
     return molecules * coverage / totals, coverage
 
 
-def _lists_only_markers(cpm: np.ndarray) -> bool:
-    expressed = cpm[:, cpm.any(axis=0)]
-    if expressed.shape[1] >= _TRANSCRIPTOME:
+def _is_part_of_one_scale(mean: np.ndarray, *, of_cells: bool) -> bool:
+    """Tell a choice of genes from profiles of differing depth, whose sums rise and fall with their typical gene."""
+    if mean.any(axis=0).sum() >= _TRANSCRIPTOME:
         return False
-    ranked = np.sort(expressed, axis=0)
-    specific = ranked[-1] > _MARKER_FOLD * ranked[(len(ranked) - 1) // 2]
-    return bool(np.average(specific, weights=np.sqrt(ranked[-1])) > 2 / 3)
+    common = (mean > 0).mean(axis=0) >= 3 / 4
+    logs = pd.DataFrame(np.log(np.where(mean > 0, mean, np.nan)[:, common]))
+    levels = (logs - logs.median()).median(axis=1)
+    margin = 1 / 1.5 if of_cells else 1.5  # in doubt, cells are normalised and a table is left as it is
+    return not levels.std() > margin * (levels - np.log(mean.sum(axis=1))).std()
 
 
 def _lower_medians(values: np.ndarray, groups: np.ndarray, counted: np.ndarray) -> np.ndarray:
