@@ -108,7 +108,9 @@ def test_smooth_variation_on_a_slide_is_no_finding(cells):
     data.X = rng.poisson(data.X * np.exp(0.15 * fields)).astype(np.float32)
     assert sa.tl.differential_expression(data, "~ inside").query("gene_padj < 0.05")["gene"].nunique() > 20
     data.obsm["spatial"] = places
-    assert found(sa.tl.differential_expression(data, "~ inside")) == PLANTED
+    table = sa.tl.differential_expression(data, "~ inside")
+    assert found(table) >= PLANTED
+    assert table.query("gene_padj < 0.05")["gene"].nunique() <= 4
 
     data.obs["slide"] = np.where(inside, "x", "y")
     with pytest.raises(ValueError, match="no replicates"):

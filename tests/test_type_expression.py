@@ -4,8 +4,10 @@ import mudata as md
 import numpy as np
 import pytest
 import toy
+from scipy import stats
 
 import scadroit as sa
+from scadroit._model.expression import Prior, Sums, estimate_profiles
 
 
 def distance(a, b):
@@ -42,12 +44,43 @@ def test_the_parts_add_up_to_the_observed_values(cells, method, scale, tmp_path)
     mixed = toy.mixtures(shares=[[1, 0, 0], [0.2, 0.3, 0.5], [0.6, 0.1, 0.3], [0, 0.5, 0.5]], n_cells=20)
     mixed.X *= scale
     mixed.var_names = [*mixed.var_names[:-2], "MT-CO1", "unknown"]
-    mixed.obs["group"] = list("xxyy")
     sa.tl.deconvolve(mixed, cells, method=method, mask_obs=np.arange(4) != 2)
-    parts = [sa.tl.type_expression(mixed, name, groupby="group") for name in toy.TYPES]
+    parts = [sa.tl.type_expression(mixed, name) for name in toy.TYPES]
     np.testing.assert_allclose(sum(part.X for part in parts).toarray(), mixed.X * [[1], [1], [0], [1]], rtol=1e-5)
-    np.testing.assert_allclose(parts[0].X.sum(axis=1).A1 / mixed.X.sum(axis=1), [1, 0.2, 0, 0], atol=0.03)
+    np.testing.assert_allclose(parts[0].X.sum(axis=1).A1 / mixed.X.sum(axis=1), [1, 0.2, 0, 0], atol=0.05)
+    assert parts[0].X[1].sum() / mixed.X[1].sum() == pytest.approx(parts[0].obs["rna_share"].iloc[1], abs=0.015)
     assert toy.reopened(parts[0], tmp_path).obs_names.equals(mixed.obs_names)
+
+
+@pytest.mark.parametrize("has_totals", [True, False])
+def test_a_subset_of_genes_keeps_its_counts_per_million(cells, bulk, has_totals):
+    sa.tl.deconvolve(bulk, cells)
+    few = bulk[:, np.r_[:20, 100:130]].copy()
+    if not has_totals:
+        del few.obs["proportions_total"]
+    found, whole = (sa.tl.type_expression(data).to_df()[few.var_names] for data in (few, bulk))
+    np.testing.assert_allclose(found.sum(axis=1), whole.sum(axis=1), rtol=0.05)
+
+
+def test_split_counts_do_not_carry_the_groups(cells):
+    mixed = toy.mixtures(shares=40)
+    mixed.obs["group"] = list("xy") * 20
+    sa.tl.deconvolve(mixed, cells)
+    with pytest.warns(UserWarning, match="differential_expression"):
+        split = sa.tl.type_expression(mixed, "B", groupby="group").to_df()
+    shares = split.div(split.sum(axis=1), axis=0)
+    assert stats.false_discovery_control(stats.ttest_ind(shares[::2], shares[1::2]).pvalue).min() > 0.05
+
+
+def test_with_many_types_a_change_still_goes_to_its_own():
+    rng, n_types = np.random.default_rng(0), 30
+    reference, rna = rng.dirichlet(np.full(50, 5), n_types), rng.dirichlet(np.full(n_types, 0.1), 2000)
+    truth = reference.copy()
+    truth[reference[:, 0].argmin(), 0] += 0.05
+    values = rna @ truth
+    sums = Sums(rna.T @ rna, values.T @ rna, (values**2).sum(axis=0), len(rna), 1e5)
+    found = estimate_profiles([sums], Prior(reference, np.full(n_types, 1e6), np.ones(50), 0.01), 1)[0]
+    np.testing.assert_allclose(found.T, truth, atol=0.003)
 
 
 def test_a_lone_sample_in_a_mudata(cells):

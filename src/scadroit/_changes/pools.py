@@ -11,7 +11,7 @@ from scipy import sparse
 from scadroit._blocks.block import Block
 from scadroit._blocks.jit import kernel
 from scadroit._blocks.rows import Rows
-from scadroit._model.expression import Sums, estimate_profiles, row_weights
+from scadroit._model.expression import Prior, Sums, estimate_profiles, row_weights
 
 _N_POOLS = 400  # aimed at; fewer would blur the differences in composition that tell the types apart
 _N_BINS = 8  # shared among the numeric covariates
@@ -76,17 +76,16 @@ def pool_rows(
     )
 
 
-def learn_profiles(
-    pools: Pools, reference: np.ndarray, n_molecules: np.ndarray, n_threads: int
-) -> tuple[Pools, np.ndarray]:
+def learn_profiles(pools: Pools, prior: Prior, n_threads: int) -> tuple[Pools, np.ndarray]:
     """Give genes by types. The last share is unexplained, and counts as a type if it is large or has many markers.
 
     Otherwise it may be nothing but a few genes that have changed, which would then explain themselves away.
     """
-    reference = np.vstack([reference, pools.rna[:, :-1].mean(axis=0) @ reference])
+    guessed = np.vstack([prior.profiles, prior.profiles.mean(axis=0)])
+    prior = replace(prior, profiles=guessed, n_molecules=np.append(prior.n_molecules, _UNKNOWN_MOLECULES))
 
     def learn(pools: Pools) -> np.ndarray:
-        found = estimate_profiles([pools.sums], reference, np.append(n_molecules, _UNKNOWN_MOLECULES), n_threads)
+        found = estimate_profiles([pools.sums], prior, n_threads)
         # Only the differences between types are borrowed from the reference, and never a gene's level.
         observed, fitted = pools.values @ pools.sizes, found[0] @ (pools.sizes @ pools.rna)
         return found[0] * (observed / fitted)[:, None]
@@ -94,7 +93,7 @@ def learn_profiles(
     profiles, cohort = learn(pools), pools.rna.mean(axis=0)
     n_markers = np.sum(profiles[:, -1] * cohort[-1] > _MARKER_PART * (profiles @ cohort))
     if 0 < cohort[-1] < _LARGE_SHARE and n_markers < _MIN_MARKERS:
-        known = pools.rna * (np.arange(len(cohort)) < len(n_molecules))
+        known = pools.rna * (np.arange(len(cohort)) < len(cohort) - 1)
         pools = replace(pools, rna=known / known.sum(axis=1, keepdims=True))
         profiles = learn(pools)
     return pools, profiles

@@ -18,6 +18,18 @@ _NOISE_CV, _NOISE_ROWS = 0.2, 5
 
 
 @dataclass(frozen=True)
+class Prior:
+    """What the reference and the fit say about the types' profiles."""
+
+    profiles: np.ndarray
+    """Each gene's share of a type's RNA in the reference, types by genes."""
+    n_molecules: np.ndarray
+    factors: np.ndarray
+    """Each gene's platform factor."""
+    platform_variance: float
+
+
+@dataclass(frozen=True)
 class Sums:
     """Of a weighted regression of the genes' shares on the types' shares. The weights average 1."""
 
@@ -41,14 +53,14 @@ def sum_rows(rows: Rows, scales: np.ndarray, depths: np.ndarray, rna: np.ndarray
     return Sums((rna.T * weights) @ rna, sums[:, :-1], sums[:, -1], len(rows), 1 / np.mean(weights / depths))
 
 
-def estimate_profiles(sums: list[Sums], reference: np.ndarray, n_molecules: np.ndarray, n_threads: int) -> np.ndarray:
-    """Give each gene's share of each type's RNA, as groups by genes by types. `reference` is types by genes."""
+def estimate_profiles(sums: list[Sums], prior: Prior, n_threads: int) -> np.ndarray:
+    """Give each gene's share of each type's RNA, as groups by genes by types."""
     n_rows, depth = sum(part.n_rows for part in sums), min(part.depth for part in sums)
     observed = np.sum([part.products.sum(axis=1) for part in sums], axis=0) / n_rows
     cohort = np.sum([part.gram.sum(axis=0) for part in sums], axis=0) / n_rows
-    centres, factor_variance = _prior_centres(observed, cohort, reference, n_molecules, n_rows * depth)
+    centres, factor_variance = _prior_centres(observed, cohort, prior, n_rows * depth), prior.platform_variance
     level = np.maximum(observed, centres.mean(axis=1))[:, None]
-    matched = reference.any(axis=0)[:, None]
+    matched, n_molecules = prior.profiles.any(axis=0)[:, None], prior.n_molecules
     # The second term lets a type switch on a gene that it does not express in the reference.
     type_cv = np.clip(1.5 * np.sqrt(factor_variance), *_TYPE_CV)
     variances = (
@@ -71,7 +83,7 @@ def estimate_profiles(sums: list[Sums], reference: np.ndarray, n_molecules: np.n
         code, genes = job
         part = sums[code]
         # Errors in the shares are common to all rows, so beyond some number more rows tell no more.
-        tempered = noise[genes] * (1 + part.n_rows / (_ROWS_PER_TYPE * len(reference)))
+        tempered = noise[genes] * (1 + part.n_rows / (_ROWS_PER_TYPE * len(cohort)))
         found = _regress(part.gram, part.products[genes], tempered, centres[genes], variances[genes], factor_variance)
         profiles[code, genes] = np.maximum(found, 0.01 * centres[genes])
 
@@ -95,22 +107,11 @@ def _regress(
     return profiles
 
 
-def _prior_centres(
-    observed: np.ndarray, cohort: np.ndarray, reference: np.ndarray, n_molecules: np.ndarray, total: float
-) -> tuple[np.ndarray, float]:
+def _prior_centres(observed: np.ndarray, cohort: np.ndarray, prior: Prior, total: float) -> np.ndarray:
     """Move the reference's profiles to the mixtures' platform. Genes that it lacks start equal in all types."""
-    matched = reference.any(axis=0)
-    reference = reference / np.maximum(reference.sum(axis=1, keepdims=True), 1e-30) * observed[matched].sum()
+    matched, n_molecules = prior.profiles.any(axis=0), prior.n_molecules[:, None]
     # A gamma prior worth half a molecule, at the mean of all types: a small type's zero rules nothing out.
-    pooled = np.average(reference, axis=0, weights=n_molecules)
-    reference = np.where(
-        matched,
-        (reference * n_molecules[:, None] + 0.5) / (n_molecules[:, None] + 0.5 / np.maximum(pooled, 1e-30)),
-        observed,
-    )
-    fitted = cohort @ reference
-    logs = np.log((observed + 1 / total) / (fitted + 1 / total))
-    well_measured = matched & (fitted >= np.quantile(fitted[matched], 0.8))
-    variance = max((1.48 * np.median(np.abs(logs[well_measured]))) ** 2, 1e-3)
-    factors = np.exp(logs * variance / (variance + 0.1))
-    return np.ascontiguousarray((reference * factors).T) + 1e-3 / total, variance
+    pooled = np.average(prior.profiles, axis=0, weights=prior.n_molecules)
+    centres = (prior.profiles * n_molecules + 0.5) / (n_molecules + 0.5 / np.maximum(pooled, 1e-30)) * prior.factors
+    centres *= observed[matched].sum() / max(cohort @ centres[:, matched].sum(axis=1), 1e-30)
+    return np.ascontiguousarray(np.where(matched, centres, observed).T) + 1e-3 / total

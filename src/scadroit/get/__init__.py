@@ -4,5 +4,6 @@ from scadroit.get._cell_counts import cell_counts
 from scadroit.get._proportions import proportions
 from scadroit.get._reference import reference
 from scadroit.get._residuals import residuals
+from scadroit.get._support import support
 
-__all__ = ["cell_counts", "proportions", "reference", "residuals"]
+__all__ = ["cell_counts", "proportions", "reference", "residuals", "support"]

@@ -8,6 +8,7 @@ from scadroit.tl._cross_validate import cross_validate
 from scadroit.tl._deconvolve import deconvolve
 from scadroit.tl._differential_expression import differential_expression
 from scadroit.tl._intervals import intervals
+from scadroit.tl._merge_types import merge_types
 from scadroit.tl._purify import purify
 from scadroit.tl._reference import adroit_reference
 from scadroit.tl._type_expression import type_expression
@@ -22,6 +23,7 @@ __all__ = [
     "deconvolve",
     "differential_expression",
     "intervals",
+    "merge_types",
     "purify",
     "type_expression",
 ]

@@ -11,12 +11,13 @@ from scadroit._blocks.threads import serial_blas, thread_count
 from scadroit._changes.changes import Changes, find_changes
 from scadroit._changes.pools import learn_profiles, pool_rows
 from scadroit._docs import shared_docs
-from scadroit._inputs.containers import Container, in_memory
+from scadroit._inputs.containers import Container
 from scadroit._inputs.covariates import check_design, design_matrix
 from scadroit._messages import listing, logger, warn
 from scadroit._storage.models import FittedMixtures, read_fit
 from scadroit._storage.results import DEFAULT_KEY, read_result
 from scadroit.tl._associate import split_formula
+from scadroit.tl._expression_inputs import read_prior, with_whole_depths
 from scadroit.tl._replicates import constant_within, find_replicates, testable_rows
 
 LEVEL = 0.05
@@ -101,11 +102,12 @@ def differential_expression(
     replicates = find_replicates(result, design, sample_key)
     if replicates.codes is not None and (between := constant_within(design, replicates.codes)).shape[1] > 1:
         check_design(between, len(between), replicates.name)
-    fit = fit.take(np.isin(fit.rows.index, design.index))
+    fit = with_whole_depths(fit.take(np.isin(fit.rows.index, design.index)))
     design, factors = _order_terms(design.drop(columns="Intercept"))
     slides = [] if replicates.slides is None or not replicates.slides.any() else [replicates.slides]
 
-    rna, genes = _with_unexplained(fit), _expressed_genes(fit)
+    other, genes = fit.unexplained.clip(max=0.99)[:, None], _expressed_genes(fit)
+    rna = np.hstack([fit.rna * (1 - other), other])
     reasons = _untestable(rna[:, :-1], result.proportions.columns)
     types = np.flatnonzero(reasons == "")
     untested = reasons[wanted][reasons[wanted] != ""]
@@ -115,7 +117,7 @@ def differential_expression(
         covariates = np.column_stack([design, *slides])
         rows = fit.rows.select(genes)
         pools = pool_rows(rows, fit.scales, fit.depths, rna, covariates, replicates.codes, replicates.places)
-        pools, profiles = learn_profiles(pools, fit.profiles[:, genes], fit.record["n_molecules"], n_threads)
+        pools, profiles = learn_profiles(pools, read_prior(fit, genes), n_threads)
         found = list(find_changes(pools, profiles, types, factors, n_threads))
 
     parts = profiles * pools.rna.mean(axis=0)
@@ -141,13 +143,6 @@ def _order_terms(design: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
     if not tested.all():
         logger.info("%s has too many groups to test, and is only adjusted for.", listing(factors[~tested].unique()))
     return design.iloc[:, np.argsort(~tested, kind="stable")], pd.factorize(factors[tested])[0]
-
-
-def _with_unexplained(fit: FittedMixtures) -> np.ndarray:
-    """Give the shares of RNA, with that of no reference type last."""
-    obs, column = fit.result.target.adata.obs, f"{fit.result.key}_unexplained"
-    other = in_memory(obs[[column]]).fillna(0).to_numpy()[fit.rows.index] if column in obs else 0 * fit.rna[:, :1]
-    return np.hstack([fit.rna * (1 - other.clip(max=0.99)), other])
 
 
 def _untestable(rna: np.ndarray, names: pd.Index) -> pd.Series:

@@ -11,7 +11,7 @@ from scadroit._inputs.covariates import MIN_REPLICATES, check_design
 from scadroit._inputs.labels import encode
 from scadroit._messages import either, listing, option
 from scadroit._spatial.elements import all_positions
-from scadroit._spatial.slides import slide_column
+from scadroit._spatial.libraries import own_library_key
 from scadroit._storage.results import Result
 
 _HALVINGS = 3  # of a slide. Smaller tiles would take a gene's smooth drift across the tissue for a finding
@@ -45,14 +45,8 @@ def find_replicates(result: Result, design: pd.DataFrame, sample_key: str | None
     if sample_key is None and positions is None:
         check_design(design, len(design), "samples")
         return Replicates(None, "samples")
-    link = target.adata.uns.get("spatialdata_attrs", {})
-    named = [
-        sample_key,
-        result.record.get("params", {}).get("library_key"),
-        slide_column(target),
-        link.get("region_key"),
-    ]
-    column = sample_key or next((name for name in named if name in target.obs_columns), None)
+    fitted_by = result.record.get("params", {}).get("library_key")
+    column = sample_key or (fitted_by if fitted_by in target.obs_columns else own_library_key(target))
     codes = pd.factorize(encode(target.obs_column(column, "sample_key"))[0][rows])[0] if column else 0 * rows
     if positions is None or codes.max() + 1 >= MIN_REPLICATES:
         name = "donors" if sample_key else "slides"

@@ -19,6 +19,7 @@ from scadroit._spatial.derived import with_rows_of
 from scadroit._storage.appearance import appearance
 from scadroit._storage.models import FittedMixtures, read_fit
 from scadroit._storage.results import DEFAULT_KEY, Result, read_result
+from scadroit.tl._expression_inputs import lost_genes, read_prior, with_whole_depths
 
 _MAX_VALUES = 250_000_000
 
@@ -43,7 +44,7 @@ def type_expression(
     Parameters
     ----------
     data
-        An object that :func:`deconvolve` has written to. Rows may have been subset since.
+        An object that :func:`deconvolve` has written to. Rows and genes may have been subset since.
     cell_type
         The type whose counts to split out of every row. Without it, the profiles of all types are returned.
     groupby
@@ -89,7 +90,7 @@ def type_expression(
         )
         codes, names = _groups(result, None)
     fit = read_fit(result, layer, "scadroit.tl.type_expression(data, ...", n_threads)
-    fit = fit.take(fit.depths > 0)
+    fit = with_whole_depths(fit.take(fit.depths > 0))
     if (codes[fit.rows.index] < 0).any():
         raise ValueError(f"Some rows have no value in groupby={groupby!r}. Fill it in, or subset the rows.")
     present, groups = np.unique(codes[fit.rows.index], return_inverse=True)
@@ -103,7 +104,7 @@ def type_expression(
     with serial_blas():
         masks = (groups == code for code in range(len(present)))
         sums = [sum_rows(rows.take(mask), fit.scales[mask], fit.depths[mask], fit.rna[mask]) for mask in masks]
-        profiles = estimate_profiles(sums, fit.profiles, fit.record["n_molecules"], n_threads)
+        profiles = estimate_profiles(sums, read_prior(fit, np.arange(n_genes)), n_threads)
     if wanted is None:
         return _profile_table(fit, profiles, groups, names[present], groupby)
     parts = rows.sum(partial(_split_block, profiles[0], wanted), fit.rna, description="Splitting")
@@ -135,7 +136,8 @@ def _profile_table(
         obs["group" if groupby in obs else groupby] = pd.Categorical(names.repeat(len(types)), names)
     values = profiles.transpose(0, 2, 1).reshape(len(obs), -1)
     colors = {"cell_type_colors": np.array(appearance(fit.result)[1], dtype=object)}
-    return AnnData(1e6 * values / values.sum(axis=1, keepdims=True), obs, fit.expression.var.copy(), colors)
+    totals = 1 if lost_genes(fit) else values.sum(axis=1, keepdims=True)
+    return AnnData(1e6 * values / totals, obs, fit.expression.var.copy(), colors)
 
 
 def _split_table(fit: FittedMixtures, counts: sparse.csr_array, wanted: int) -> AnnData:
