@@ -69,8 +69,9 @@ def _is_part_of_one_scale(mean: np.ndarray, *, of_cells: bool) -> bool:
     common = (mean > 0).mean(axis=0) >= 3 / 4
     logs = pd.DataFrame(np.log(np.where(mean > 0, mean, np.nan)[:, common]))
     levels = (logs - logs.median()).median(axis=1)
-    margin = 1 / 1.5 if of_cells else 1.5  # in doubt, cells are normalised and a table is left as it is
-    return not levels.std() > margin * (levels - np.log(mean.sum(axis=1))).std()
+    as_given, normalized = levels.std(), (levels - np.log(mean.sum(axis=1))).std()
+    # In doubt, single cells are normalised and a table is left as it is.
+    return bool(normalized > 1.5 * as_given + 0.15) if of_cells else not as_given > 1.5 * normalized
 
 
 def _lower_medians(values: np.ndarray, groups: np.ndarray, counted: np.ndarray) -> np.ndarray:
