@@ -13,11 +13,12 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from scadroit._messages import either, listing, logger, option
+from scadroit._model.lookalikes import too_shallow
+from scadroit._model.settings import Settings
 from scadroit._storage.results import Result
 
 type Suitability = Literal["good", "partial", "poor", "unchecked"]
 
-_LOW_SUPPORT = 0.35  # markers at under this multiple of the level that a type's share implies do not bear it out
 _RARE = 0.005  # a type under this mean share is too rare to judge, unless it reaches `_COMMON` somewhere
 _COMMON = 0.1
 _NOTABLE = 0.05  # the unexplained share that complete references stay under
@@ -51,13 +52,13 @@ def log_verdict(result: Result) -> None:
 def judge(result: Result) -> Verdict:
     """Say whether the reference suits the data, what can be trusted, what stands out, and what to do."""
     shares, labels = result.proportions.mean().sort_values(ascending=False), result.labels
-    unexplained = pd.Series(unexplained_shares(result), result.proportions.index)
+    unexplained = pd.Series(result.unexplained, result.proportions.index)
     rest = float(np.nan_to_num(unexplained.mean()))
     support = result.record.get("support", pd.DataFrame(columns=["support"]))["support"].reindex(shares.index)
     rare = ~((shares >= _RARE) | (result.proportions.max()[shares.index] >= _COMMON))
     doubts = _doubts(result, support)[~rare]
     doubts = doubts[doubts != ""]
-    sums, too_shallow = _lookalike_groups(result, shares.index[~rare])
+    sums, shallow = _lookalike_groups(result, shares.index[~rare])
 
     trust = pd.Series(np.where(support.isna(), "unchecked", "trusted"), shares.index, dtype=object)
     trust[[name for group in sums for name in group]] = "only in a sum"
@@ -73,7 +74,7 @@ def judge(result: Result) -> Verdict:
         "Do not trust": _series(f"{labels[name]} ({_percent(shares[name])}; {why})" for name, why in doubts.items()),
         "No markers to check by": _series(named[trust == "unchecked"]) * (suitability != "unchecked"),
         "Absent or rare": _series(_with_cautions(result, shares.index[rare])),
-        "Depth": "A typical row has too few counts to tell most types apart, so single rows are rough." * too_shallow,
+        "Depth": "A typical row has too few counts to tell most types apart, so single rows are rough." * shallow,
         "Unexplained": _unexplained(result, rest) if unexplained.notna().any() else "",
         "Rows": _rows(result, odd),
     }
@@ -89,7 +90,7 @@ def judge(result: Result) -> Verdict:
         either(
             "Add look-alikes up with scadroit.tl.merge_types.", "Add look-alikes up before you compare samples."
         ): bool(sums) and suitability != "poor",
-        "Average over neighbours, use larger bins, or use coarser labels.": too_shallow,
+        "Average over neighbours, use larger bins, or use coarser labels.": shallow,
         "Check the origin and quality of the rows that stand out before you use them.": len(odd) > 0,
         "Compare a type between rows: such differences are more certain than the shares themselves.": (
             suitability != "poor"
@@ -115,9 +116,11 @@ def unknown_markers(result: Result) -> list[tuple[float, list[str]]]:
 def _suitability(shares: pd.Series, support: pd.Series, rest: float) -> tuple[Suitability, str]:
     if support.isna().all():
         return "unchecked", "Its types' markers were not checked against these data."
-    contradicted = shares[support < _LOW_SUPPORT].sum()
+    contradicted = shares[support < Settings.min_support].sum()
     sound = (1 - rest) * (1 - contradicted)
-    evidence = f"Types whose markers bear them out make up {_percent(shares[support >= _LOW_SUPPORT].sum())} of the "
+    evidence = (
+        f"Types whose markers bear them out make up {_percent(shares[support >= Settings.min_support].sum())} of the "
+    )
     evidence += f"estimate, and {_percent(rest)} of the RNA is unexplained."
     if sound >= _GOOD:
         return "good", f"It suits these data. {evidence}"
@@ -142,7 +145,7 @@ def _doubts(result: Result, support: pd.Series) -> pd.Series:
     cautions, unmarked = _cautions(result), set(result.record.get("matching", {}).get("types_without_markers", ()))
 
     def reasons(name: str) -> Iterable[str]:
-        if support[name] < _LOW_SUPPORT:
+        if support[name] < Settings.min_support:
             yield f"its markers are at {_percent(support[name])} of the expected level"
         elif {name, result.labels[name]} & unmarked:
             yield "none of its markers is among the genes"
@@ -154,8 +157,7 @@ def _doubts(result: Result, support: pd.Series) -> pd.Series:
 def _lookalike_groups(result: Result, names: pd.Index) -> tuple[list[pd.Index], bool]:
     """Join look-alike pairs that share a type. If most pairs look alike, the rows are too shallow instead."""
     pairs = result.record.get("lookalikes", pd.DataFrame(columns=["first", "second"]))
-    n_types = result.proportions.shape[1]
-    if len(pairs) > max(n_types * (n_types - 1) / 4, n_types):
+    if too_shallow(len(pairs), result.proportions.shape[1]):
         return [], True
     ends = np.array([names.get_indexer(pairs[end]) for end in ("first", "second")])
     ends = ends[:, (ends >= 0).all(axis=0)]

@@ -136,6 +136,8 @@ def reference(cells: Path, out: Path, **arguments: Any) -> None:
     "--sample-key", "--donors", metavar="COLUMN", help="Column with each row's donor, who counts once in tests."
 )
 @click.option("--library-key", metavar="COLUMN", help="Column of obs that names slides or batches, to fit each apart.")
+@click.option("--one-library", is_flag=True, help="Fit all rows as one, even if the file names several slides.")
+@click.option("--no-check", "check", flag_value=False, default=True, help="Go on with a reference that does not suit.")
 @_layer
 @_use_raw
 @_mask_obs

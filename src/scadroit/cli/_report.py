@@ -12,6 +12,7 @@ import pandas as pd
 import scadroit
 from scadroit import pl
 from scadroit._inputs.alignment import describe
+from scadroit._storage.verdict import unknown_markers
 from scadroit.cli._sections import MAX_ROWS, Run, Section, figure, percentages
 
 _MAX_PANELS = 24
@@ -47,6 +48,14 @@ def _composition(run: Run) -> Section:
     return Section("Composition", text, bars, [summary])
 
 
+def _markers(run: Run) -> Section:
+    text = [
+        "Each dot is a marker gene of a type. Dots near or above the line bear the type's share out. If most lie far "
+        "below it, something else has been counted as this type."
+    ]
+    return Section("Markers", text, figure(run, "Markers, as observed and as the shares imply", pl.support))
+
+
 def _samples(run: Run) -> Section | None:
     if len(run.proportions) > MAX_ROWS or run.slides is not None:
         return None
@@ -64,7 +73,7 @@ def _intervals(run: Run) -> Section | None:
     lower, upper = run.bounds
     text = [
         f"The {run.result.record['intervals']['level']:.0%} intervals cover counting noise, the reference's sampling "
-        "and donors, and the platform effect. They assume that the reference lacks no type.",
+        "and donors, and the platform effect. They describe the shares among the reference's types.",
         "Much of this error is shared by all rows. It does not average out, and differences between rows are more "
         "certain than the intervals suggest.",
     ]
@@ -77,13 +86,19 @@ def _fit(run: Run) -> Section:
     fit, unexplained = run.fit["fit"], run.fit["unexplained"]
     text = [
         f"The median fit is {fit.median():.2f}, where 1 means that the reference's profiles reproduce a row exactly. "
-        f"The median share of RNA that no reference type explains is {unexplained.median():.1%}.",
-        "Another platform than the reference's worsens both in every row. Look for rows that stand out, and for "
-        "markers of one cell type among the genes in excess: the reference may lack that type.",
+        "Another platform than the reference's lowers it in every row, so look for rows that stand out.",
+        f"The median share of RNA that no reference type explains is {unexplained.median():.1%}. If the genes in "
+        "excess mark one cell type, the reference lacks that type.",
     ]
-    worst = run.fit.dropna().nlargest(_N_WORST, "unexplained").rename_axis("rows with the most unexplained")
-    table = percentages(worst).assign(fit=worst["fit"].map("{:.2f}".format).to_numpy())
-    return Section("Fit", text, figure(run, "Genes in all rows together, against the reference", pl.fit), [table])
+    worst = run.fit.dropna().sort_values(["unexplained", "fit"], ascending=[False, True]).head(_N_WORST)
+    tables = [
+        percentages(worst).assign(fit=worst["fit"].map("{:.2f}".format).to_numpy()).rename_axis("least explained")
+    ]
+    if unknown := unknown_markers(run.result)[:MAX_ROWS]:
+        rows = [(f"{share:.1%}", ", ".join(genes)) for share, genes in unknown]
+        numbers = pd.RangeIndex(1, len(rows) + 1, name="unknown type")
+        tables.insert(0, pd.DataFrame(rows, numbers, ["mean share of RNA", "markers"]))
+    return Section("Fit", text, figure(run, "Genes in all rows together, against the reference", pl.fit), tables)
 
 
 def _lookalikes(run: Run) -> Section:
@@ -121,6 +136,7 @@ def _parameters(run: Run) -> Section:
 SECTIONS: list[Callable[[Run], Section | None]] = [
     _maps,
     _composition,
+    _markers,
     _samples,
     _intervals,
     _fit,

@@ -12,7 +12,7 @@ from scadroit import get, tl
 from scadroit._inputs.alignment import describe
 from scadroit._inputs.containers import resolve
 from scadroit._messages import listing
-from scadroit._spatial.slides import slide_column
+from scadroit._spatial.libraries import own_library_key
 from scadroit._storage.formats import without_none
 from scadroit._storage.references import DEFAULT_KEY as REFERENCE_KEY
 from scadroit._storage.references import has_own_reference
@@ -79,6 +79,10 @@ def deconvolve_file(mixtures: Path, reference: Path, out: Path, arguments: dict[
     inputs = {"mixtures": mixtures, "reference": reference} | _take(arguments, "genes", "cell_sizes", "sample_sheet")
     reading = _take(arguments, *TABLE_OPTIONS, "bin_size")
     asked = _take(arguments, "no_intervals", "calls", "min_confidence", "formula", "sample_key")
+    if arguments.pop("one_library"):
+        if "library_key" in arguments:
+            raise ValueError("--library-key fits libraries apart, and --one-library as one. Give one of them.")
+        arguments["library_key"] = False
     formula, sample_key = asked.get("formula"), asked.get("sample_key")
     by_default_method = arguments.get("method", "likelihood") == "likelihood"
     asked["calls"] |= "min_confidence" in asked
@@ -95,7 +99,7 @@ def deconvolve_file(mixtures: Path, reference: Path, out: Path, arguments: dict[
         target = resolve(data, arguments.pop("mod", None), lambda table: not has_own_reference(table.adata))
         if "sample_sheet" in inputs:
             dialect = {name: reading[name] for name in reading.keys() & {"encoding", "decimal", "thousands"}}
-            groupings = [sample_key, arguments.get("library_key"), slide_column(target)]
+            groupings = [sample_key, arguments.get("library_key"), own_library_key(target)]
             described = attach_sheet(target, inputs["sample_sheet"], groupings, dialect)
             sample_key = sample_key or described
         if formula:
@@ -104,7 +108,7 @@ def deconvolve_file(mixtures: Path, reference: Path, out: Path, arguments: dict[
         if by_default_method and not asked["no_intervals"]:
             tl.intervals(data, mod=target.mod, n_jobs=arguments.get("n_jobs"))
         settings = {name: path.name for name, path in inputs.items()} | reading | {"mod": target.mod}
-        settings |= _take(arguments, "mask_obs", "cell_types") | {"formula": formula, "sample_key": sample_key}
+        settings |= _take(arguments, "mask_obs", "cell_types", "check") | {"formula": formula, "sample_key": sample_key}
         run = Run(read_result(data, DEFAULT_KEY, target.mod), without_none(settings), warnings, arguments.get("n_jobs"))
         answers = {}
         if asked["calls"]:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from scadroit._messages import message_of, warn
-from scadroit._spatial.slides import slide_column
+from scadroit._spatial.libraries import own_library_key
 from scadroit._storage.results import INTERVAL_TABLES, Result
 from scadroit._storage.verdict import Verdict, judge
 from scadroit.cli._errors import in_flags
@@ -71,7 +71,7 @@ class Run:
         result = self.result
         if "spatial" not in result.target.adata.obsm:
             return None
-        column = result.record["params"].get("library_key") or slide_column(result.target)
+        column = result.record["params"].get("library_key") or own_library_key(result.target)
         several = column is not None and result.target.obs_column(column, "library_key").nunique() > 1
         return {"library_key": column} if several else {}
 

@@ -15,7 +15,7 @@ from scadroit._inputs.labels import as_text, type_positions
 from scadroit._messages import listing
 from scadroit._storage.appearance import appearance
 from scadroit._storage.results import INTERVAL_TABLES, Result
-from scadroit._storage.verdict import unexplained_shares, unknown_markers
+from scadroit._storage.verdict import unknown_markers
 
 type Names = str | Sequence[str]
 type Merge = Mapping[str, Names]
@@ -54,7 +54,7 @@ class Types:
         lost = np.where((totals > 0) & (totals < 1 - _ROUNDING), 1 - totals, 0)
         shares = values @ weights
         shares[:, -2] += lost
-        rest = np.nan_to_num(unexplained_shares(self.result)[rows]) if unexplained else 0
+        rest = np.nan_to_num(self.result.unexplained[rows]) if unexplained else 0
         with np.errstate(invalid="ignore", divide="ignore"):
             shares *= ((1 - rest) / (totals + lost))[:, None]
         shares[:, -1] += rest
