@@ -65,7 +65,7 @@ def judge(result: Result) -> Verdict:
     trust[doubts.index], trust[rare] = "not trusted: " + doubts, "absent or rare"
     named = labels[shares.index] + " (" + shares.map(_percent).astype(object) + ")"
     groups = [f"{' + '.join(labels[group])} ({_percent(shares[group].sum())})" for group in sums]
-    suitability, opening = _suitability(shares, support, rest)
+    suitability, opening = _suitability(shares, support, rest, result.record.get("contradiction"))
     odd = _odd_rows(result, unexplained)
     findings = {
         "Reference": opening,
@@ -79,22 +79,21 @@ def judge(result: Result) -> Verdict:
         "Rows": _rows(result, odd),
     }
     if suitability == "poor":  # then the few types that pass do so by chance as often as not
-        findings["Trust"] = findings["Trust only the sum"] = ""
-        trust[trust.isin(["trusted", "only in a sum"])] = "not trusted: the reference does not suit"
+        trust[:] = "not trusted: the reference does not suit"
+        remedy = "Use a reference of the same tissue and species, and check that each gene has its own name."
+        return Verdict(suitability, {"Reference": opening}, [remedy], trust)
     steps = {
-        "Use a reference of the same tissue and species, and check the gene names.": suitability == "poor",
         "Look up the unexplained genes, and add the cell type that they mark to the reference.": rest >= _NOTABLE,
         "Merge the doubtful types with related ones in the reference, or fit again without them, using "
         + option("cell_types")
-        + ".": len(doubts) > 0 and suitability != "poor",
+        + ".": len(doubts) > 0,
         either(
             "Add look-alikes up with scadroit.tl.merge_types.", "Add look-alikes up before you compare samples."
-        ): bool(sums) and suitability != "poor",
+        ): bool(sums),
         "Average over neighbours, use larger bins, or use coarser labels.": shallow,
         "Check the origin and quality of the rows that stand out before you use them.": len(odd) > 0,
-        "Compare a type between rows: such differences are more certain than the shares themselves.": (
-            suitability != "poor"
-        ),
+        "Compare a type between rows: such differences are more certain than the shares themselves.": len(unexplained)
+        > 1,
     }
     found = {heading: text for heading, text in findings.items() if text}
     return Verdict(suitability, found, [step for step, applies in steps.items() if applies], trust)
@@ -113,7 +112,11 @@ def unknown_markers(result: Result) -> list[tuple[float, list[str]]]:
     return [(share, genes.split(", ")) for share, genes in largest if genes]
 
 
-def _suitability(shares: pd.Series, support: pd.Series, rest: float) -> tuple[Suitability, str]:
+def _suitability(
+    shares: pd.Series, support: pd.Series, rest: float, contradiction: str | None
+) -> tuple[Suitability, str]:
+    if contradiction:
+        return "poor", f"It does not suit these data, so do not use these proportions: {contradiction}."
     if support.isna().all():
         return "unchecked", "Its types' markers were not checked against these data."
     contradicted = shares[support < Settings.min_support].sum()
@@ -155,12 +158,14 @@ def _doubts(result: Result, support: pd.Series) -> pd.Series:
 
 
 def _lookalike_groups(result: Result, names: pd.Index) -> tuple[list[pd.Index], bool]:
-    """Join look-alike pairs that share a type. If most pairs look alike, the rows are too shallow instead."""
+    """Join each type with its closest look-alike. If most pairs look alike, the rows are too shallow instead."""
     pairs = result.record.get("lookalikes", pd.DataFrame(columns=["first", "second"]))
     if too_shallow(len(pairs), result.proportions.shape[1]):
         return [], True
     ends = np.array([names.get_indexer(pairs[end]) for end in ("first", "second")])
     ends = ends[:, (ends >= 0).all(axis=0)]
+    # Pairs are stored closest first. Joining them all would chain most types into one sum.
+    ends = ends[:, np.unique(ends.T.ravel(), return_index=True)[1] // 2]
     n_groups, group_of = connected_components(coo_array((np.ones(ends.shape[1]), ends), (len(names), len(names))))
     return [group for k in range(n_groups) if len(group := names[group_of == k]) > 1], False
 
@@ -168,9 +173,7 @@ def _lookalike_groups(result: Result, names: pd.Index) -> tuple[list[pd.Index], 
 def _unexplained(result: Result, rest: float) -> str:
     if rest < _NOTABLE:
         return f"Little: {_percent(rest)} of the RNA on average."
-    text = (
-        f"{_percent(rest)} of the RNA, on average, fits no type of the reference. The proportions share out the rest."
-    )
+    text = f"{_percent(rest)} of the RNA, on average, fits no type of the reference. The proportions are of the rest."
     parts = [f"{', '.join(genes[:5])} ({_percent(share)})" for share, genes in unknown_markers(result)]
     return f"{text} Its markers are {'; '.join(parts)}." if parts else text
 
