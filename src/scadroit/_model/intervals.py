@@ -52,7 +52,7 @@ class Bounds:
             floor = settings.one_cell_floor / np.maximum(cells.sum(axis=1, keepdims=True), 1) ** (1 / 3)
             additive = settings.spot_counting_factor * additive + (settings.share_floor + floor) / shares.shape[1]
         # A pair's split moves `(a + b) * error` from one to the other, which cancels if both are in one sum.
-        splits = settings.split_weight * self.split_variances * (self.groups[:, None] != self.groups)
+        splits = self.split_variances * (self.groups[:, None] != self.groups)
         additive += (parts**2 * splits.sum(axis=1) + 2 * parts * (parts @ splits) + parts**2 @ splits) @ into
 
         # A type's log odds move with its own scale, and with the mean scale of the others.

@@ -159,7 +159,7 @@ def _first_model(
     """Put the types on the mixtures' platform, beside the unknown ones. Returns each gene's inflation too."""
     platform, distrust = cohort.platform, settings.distrust(cohort.platform.variance) * settings.correct_platform
     strengths = marker_strengths(profiles, weights)
-    amounts = platform.amounts / (1 + distrust * (settings.weak_marker_strength / strengths) ** 4)
+    amounts = platform.amounts / (1 + distrust * (settings.weak_marker_strength / strengths) ** 8)
     platform = replace(platform, amounts=amounts * platform.amounts.sum() / amounts.sum())
     shares = profiles.shares
     if settings.correct_platform:

@@ -41,7 +41,7 @@ def variance_inflation(log_folds: np.ndarray, technical: np.ndarray, distrust: f
 def surcharges(
     strengths: np.ndarray, cell_sizes: np.ndarray, platform_variance: float, settings: Settings
 ) -> np.ndarray:
-    """Where a type has no markers to show, prefer the explanation that needs fewer cells."""
-    more_cells = np.clip(cell_sizes.mean() / cell_sizes - 1, 0, settings.surcharge_limit)
+    """Where the genes hold few markers, small cells soak up any excess. Prefer the explanation of fewer cells."""
+    n_cells = np.minimum(cell_sizes.mean() / cell_sizes, settings.surcharge_limit)
     foreign = platform_variance / (platform_variance + settings.surcharge_variance)
-    return settings.surcharge * foreign * more_cells / (1 + (strengths / settings.surcharge_strength) ** 6)
+    return settings.surcharge * foreign * n_cells / (1 + (np.median(strengths) / settings.surcharge_strength) ** 6)

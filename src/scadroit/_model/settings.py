@@ -22,7 +22,7 @@ class Settings:
     ranking_cv: float = 0.15  # the error of any profile, without which abundant genes would lead every ranking
     ranking_background: float = 0.7  # the other types' mean level as noise, since they are in the row too
     skipped_share: float = 0.02  # of the genes that every type expresses; more without counts mean a probe set
-    marker_floor: float = 5e-5  # share added to the other types' level, so that barely expressed genes do not lead
+    marker_floor: float = 6e-5  # share added to the other types' level, so that barely expressed genes do not lead
     panel_genes: int = 3000  # with fewer genes each has a larger share, and that floor rises in step
 
     # Denoising
@@ -49,31 +49,31 @@ class Settings:
     marker_cv: float = 0.35  # what a marker's level may differ by between laboratories
     quarter_weight_pair_rank: float = 6  # a marker of this rank in a pair has a quarter of the weight of the best
     quarter_weight_rank: int = 10  # the same among one type's markers
-    nearest_type_weight: float = 0.5  # of the markers against the nearest type, which are weaker
+    nearest_type_weight: float = 0.3  # of the markers against the nearest type, which are weaker
     stray_cv: float = 0.25  # of the types' mean level: what any type may express of a gene on another platform
     platform_degrees: float = 8  # of freedom of the Student-t errors, for genes that one assay hardly captures
     min_platform_variance: float = 0.01  # as between two runs of one assay
     max_platform_variance: float = 2  # beyond it, strong markers still carry across and nothing is trusted less
     donor_variance: float = 0.02  # of one type's level, which a factor common to all types cannot take up
-    factor_limit: float = 1.5  # standard deviations, beyond which a gene's excess is background
+    factor_limit: float = 2  # standard deviations, beyond which a gene's excess is background
     weak_marker_strength: float = 0.7  # log fold, below which a type is held down on another platform
 
     # Rows
     profile_cv: float = 0.3  # how far a gene strays from the profiles, before its residuals are seen
-    pseudocount: float = 0.2  # a deep row's prior pull away from zero, towards the posterior mean
+    pseudocount: float = 0.3  # a deep row's prior pull away from zero, towards the posterior mean
     captured_share: float = 1 / 3  # of a reference cell's counts, that a cell in a mixture gives at most
     default_cell_counts: float = 1000  # the counts of a cell, where the reference does not tell
-    small_fold_inflation: float = 10  # of a gene's variance, over its squared log fold: small ones do not carry across
+    small_fold_inflation: float = 3  # of a gene's variance, over its squared log fold: small ones do not carry across
     small_fold: float = 0.2  # squared log fold, added so that the inflation stays finite
-    technical_inflation: float = 10  # ribosomal proteins follow the assay together, and would pass for a type
-    surcharge: float = 0.08  # on a spot's RNA from cells of half the mean size that have no markers
-    surcharge_strength: float = 1.5  # log fold of a type's markers, at which its surcharge is halved
+    technical_inflation: float = 25  # ribosomal proteins follow the assay together, and would pass for a type
+    surcharge: float = 0.11  # on a spot's RNA from cells of the mean size, if the genes hold no markers
+    surcharge_strength: float = 1.5  # log fold of the typical type's markers, at which the surcharge is halved
     surcharge_variance: float = 0.2  # of the platform, at which the surcharge reaches half
-    surcharge_limit: float = 1.5  # times that, for still smaller cells
+    surcharge_limit: float = 3  # times that, for small cells
 
     # Adaptation
     adapt_rounds: int = 5
-    adapt_steps: int = 4  # of conjugate gradients in each round
+    adapt_steps: int = 3  # of conjugate gradients in each round
     type_variance: Line = (0.03, 0.12)  # of one type's level of a gene, beyond the platform factor
     unknown_variance: float = 0.3  # the same for an unknown type, whose first profile is rough
     factor_freedom: float = 0.05  # of the platform variance, by which a factor may move on from the sum of all rows
@@ -85,13 +85,13 @@ class Settings:
 
     # Scales
     marker_scale_variance: Line = (0.01, 0.2)  # of a type's amount, as its markers give it
-    cell_scale_variance: Line = (0.05, 0.02)  # of the RNA that a cell has in the genes that all types share
+    cell_scale_variance: Line = (0.25, 0.02)  # of the RNA that a cell has in the genes that all types share
     read_scale_variance: Line = (0.01, 0.8)  # of a type's reads, which a few abundant genes decide
     unknown_scale_variance: float = 0.1
     shared_scale: float = 0.85  # the part of those that look-alikes have in common
     closure_floor: float = 0.002  # least variance of a row's total, as donors differ
     spot_closure_floor: float = 0.02  # the same for spots, which hold RNA from outside any cell
-    closure_row_noise: float = 0.15  # error of a row's total, relative to that of one type's share
+    closure_row_noise: float = 0.05  # error of a row's total, relative to that of one type's share
 
     # Unknown types
     max_unknowns: int = 3
@@ -107,20 +107,21 @@ class Settings:
     empty_quantile: float = 0.1  # of the rows, which are taken to lack the unknown type
     min_gain: float = 30  # in twice the log-likelihood; far above chance, as types' errors are shared between rows
     min_contrast: float = 0.5  # part of the genes' level in rich rows that poor rows lack
+    shared_noise: float = 0.1  # variance of a row's marker total; beyond it the noise is of counting, and averages out
     variant_doubt: float = 0.3  # how much less a known type's markers need follow a group, on another platform
     held_quantile: float = 0.15  # of a known type's markers, that an unknown type is taken not to express
-    host_share: float = 0.6  # of the known RNA around a component; a type with more, mostly there, is its host
-    host_enrichment: float = 1.7
+    host_share: float = 0.5  # of the known RNA around a component; a type with more, mostly there, is its host
+    host_enrichment: float = 1.4  # over its share elsewhere
     novel_fold: float = 5  # over the known types, for a gene to speak for a new one
     min_novelty: Line = (0.015, 0.05)  # needed beside a gap
     sure_novelty: Line = (0.3, 3)  # enough without one, as for haemoglobin or a hormone
     steady_novelty: Line = (0.05, 4)  # needed if the rows do not differ
     steady_variance: float = 0.2  # of the platform, at which half of a gap in the sum of all rows is believed
-    min_unknown_share: float = 0.02
+    min_unknown_share: float = 0.025  # of all rows' RNA
     n_unknown_markers: int = 60  # added to the fitted genes for each unknown type
 
     # Judging a result
-    split_variance: float = 0.05  # of the split of a pair with one strong marker, for each unit of platform variance
+    split_variance: float = 0.6  # of the split of a pair with one strong marker, for each unit of platform variance
     n_support_markers: int = 20
     support_fold: float = 2  # over the other types, for a gene to count as a marker
     min_support: float = 0.35  # below it, a type's markers contradict its share
@@ -133,7 +134,6 @@ class Settings:
     bulk_counting_factor: float = 3
     share_floor: float = 0.004  # variance that is spread over the types, whatever their shares
     one_cell_floor: float = 0.14  # the same in a spot of one cell; it falls with more cells
-    split_weight: float = 0.5  # of the variance of look-alikes' splits
     scale_variance: Line = (0.05, 0.1)  # of every type's scale
     platform_fit_weight: float = 0.15  # of the variance of a type's amount in the sum of all rows
     cell_weight: float = 0.15  # of the variance of RNA between a spot's few cells

@@ -88,14 +88,12 @@ class Search:
                 evidence > 1
                 and evidence * novelty > at(settings.min_novelty, doubt) * (1 + 12 / n_rows)
                 and contrast > settings.min_contrast
-                and len(genes) >= settings.min_group_genes
+                and len(genes) * max(evidence / 1.5, 1) >= settings.min_group_genes
             )
-            stands_alone = (
-                novelty > at(settings.sure_novelty, self.platform.variance)
-                and share * scores.mean() > settings.min_unknown_share
-                and len(genes) >= 3
-            )
-            if (makes_room or stands_alone) and not is_variant:
+            stands_alone = novelty > at(settings.sure_novelty, self.platform.variance) and len(genes) >= 3
+            # What only a few spots hold is mostly a passing state. A few whole samples are another matter.
+            matters = share * scores.mean() > settings.min_unknown_share or (stands_alone and makes_room)
+            if (makes_room or stands_alone) and matters and not is_variant:
                 yield Unknown(genes, np.minimum(share * scores, 1))
                 accepted, clean = np.column_stack([accepted, scores]), cleaner
                 if accepted.shape[1] == settings.max_unknowns:
@@ -109,7 +107,7 @@ class Search:
         variance = np.maximum(sample.counts.power(2).T @ per_count - sample.counts.T @ per_count - mean**2, 0)
         plausible = settings.foreign_fold * np.exp(settings.foreign_spread * np.sqrt(self._distrust))
         surplus = np.log((mean + variance / mean) / (self._ceiling * plausible + 1e-30)).clip(0, 5)
-        priority = self.telling * surplus * np.sqrt(variance)
+        priority = self.telling * surplus * mean * (variance > 0)
         genes = np.argsort(-priority)[: min(settings.n_foreign_genes, np.count_nonzero(priority))]
         if len(genes) < 3:
             return
@@ -138,14 +136,17 @@ class Search:
     def _gap(self, markers: np.ndarray, accepted: np.ndarray, scores: np.ndarray) -> tuple[float, float]:
         """Give the gap, and how far it lowers twice the negative log-likelihood."""
         known = self._relative_amounts(markers) * self._cohort_shares / self._evened_totals[:, None]
-        loss = self._fill_rows(np.column_stack([known, accepted]))[1]
-        coefficients, new_loss = self._fill_rows(np.column_stack([known, accepted, scores]))
+        design = np.column_stack([known, accepted, scores])
+        noise = self._fill_rows(design, self.settings.tempering(len(design)))[2]
+        tempering = self.settings.tempering(len(design) * min(self.settings.shared_noise / noise, 1))
+        loss = self._fill_rows(design[:, :-1], tempering)[1]
+        coefficients, new_loss, _ = self._fill_rows(design, tempering)
         gain = max(loss - new_loss, 0)
         return coefficients[-1] * gain / (gain + 1), gain
 
-    def _fill_rows(self, design: np.ndarray) -> tuple[np.ndarray, float]:
+    def _fill_rows(self, design: np.ndarray, tempering: float) -> tuple[np.ndarray, float, float]:
         """Regress 1 on the design, with the noise learned from the residuals."""
-        n_types, n_rows, tempering = len(self.cohort), len(design), self.settings.tempering(len(design))
+        n_types, n_rows = len(self.cohort), len(design)
         weighted = design.T * (self.sample.weights / tempering)
         gram, sums, prior = weighted @ design, weighted.sum(axis=1), np.eye(design.shape[1])
         prior[:n_types, :n_types], centre = self._scale_precision, np.arange(len(gram)) < n_types
@@ -154,7 +155,11 @@ class Search:
             fit = solve_nonnegative(gram / noise + prior, (sums / noise + prior @ centre)[None])[0]
             squares = max(n_rows / tempering - 2 * fit @ sums + fit @ gram @ fit, 0)
             noise = (squares * tempering + 0.02) / (n_rows + 2) + self.settings.closure_floor
-        return fit, squares / noise + (fit - centre) @ prior @ (fit - centre) + n_rows / tempering * np.log(noise)
+        return (
+            fit,
+            squares / noise + (fit - centre) @ prior @ (fit - centre) + n_rows / tempering * np.log(noise),
+            noise,
+        )
 
     def _steady(self) -> Iterator[Unknown]:
         """Without differences between rows, only a platform much like the reference's can show the gap."""
