@@ -111,6 +111,8 @@ def _too_steady_for_counts(rows: sparse.csr_array) -> bool:
     if rows.shape[0] < 4 or rows.shape[1] < _N_HIGHEST:
         return False
     highest = rows[:, np.argsort(rows.sum(axis=0))[-_N_HIGHEST:]].toarray()
+    if np.median(highest.mean(axis=0)) < 1.5:  # a log hardly changes counts so low
+        return False
     ratio = np.median(highest.var(axis=0, ddof=1) / np.maximum(highest.mean(axis=0), 1e-9))
     degrees = len(highest) - 1
     return bool(np.ptp(highest, axis=0).any() and ratio < _MIN_VARIANCE * special.chdtri(degrees, 0.7) / degrees)
