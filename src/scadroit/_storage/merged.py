@@ -14,7 +14,7 @@ from scadroit._storage.migrations import current_model
 from scadroit._storage.models import stored_genes
 from scadroit._storage.results import ROW_COLUMNS, Result, write_result, write_table
 
-_KEPT = ("method", "params", "matching", "n_without_estimate", "unknown")
+_KEPT = ("method", "params", "matching", "n_without_estimate", "unknown", "contradiction")
 
 
 def write_merged(result: Result, adata: AnnData, key: str, groups: np.ndarray, names: dict[str, Any]) -> None:

@@ -62,8 +62,7 @@ def merge_types(
     True
     """
     result = read_result(data, key, mod)
-    labels = _labels_of_level(result, groups) if isinstance(groups, str) else _labels_of_groups(result, groups)
-    codes, labels = pd.factorize(labels)
+    codes, labels = pd.factorize(group_labels(result, groups, "groups"))
     if len(labels) < 2:
         raise ValueError("groups puts every type in one group, whose share is always 1. Keep at least two.")
     if key_added == key:
@@ -76,6 +75,11 @@ def merge_types(
     return target.container if copy else None
 
 
+def group_labels(result: Result, groups: Mapping[str, str | Sequence[str]] | str, argument: str) -> np.ndarray:
+    """Give each type's broader label, from the groups or from the name of a level."""
+    return _labels_of_level(result, groups) if isinstance(groups, str) else _labels_of_groups(result, groups, argument)
+
+
 def _labels_of_level(result: Result, level: str) -> np.ndarray:
     if level not in (levels := result.record.get("levels", {})):
         raise MissingError(
@@ -86,16 +90,16 @@ def _labels_of_level(result: Result, level: str) -> np.ndarray:
     return _per_type(result, levels[level])
 
 
-def _labels_of_groups(result: Result, groups: Mapping[str, str | Sequence[str]]) -> np.ndarray:
-    if not isinstance(groups, Mapping) or not groups or not all(np.size(list(types)) for types in groups.values()):
-        raise ValueError("groups must name the types in each group, as in {'T cells': ['CD4 T', 'CD8 T']}.")
+def _labels_of_groups(result: Result, groups: Mapping[str, str | Sequence[str]], argument: str) -> np.ndarray:
+    if not isinstance(groups, Mapping) or not groups or not all(len(types) for types in groups.values()):
+        raise ValueError(f"{argument} must name the types in each group, as in {{'T cells': ['CD4 T', 'CD8 T']}}.")
     labels, n_groups = result.labels.to_numpy(object, copy=True), np.zeros(len(result.labels), int)
     for name, types in groups.items():
-        positions = type_positions(types, result.proportions.columns, result.labels, "groups")
+        positions = type_positions(types, result.proportions.columns, result.labels, argument)
         labels[positions] = as_text(name)
         n_groups[positions] += 1
     if (n_groups > 1).any():
-        raise ValueError(f"groups puts {listing(result.labels[n_groups > 1])} in two groups. Keep each type in one.")
+        raise ValueError(f"{argument} puts {listing(result.labels[n_groups > 1])} in two groups. Keep each in one.")
     if taken := set(labels[n_groups == 0]) & set(labels[n_groups == 1]):
         raise ValueError(
             f"{listing(sorted(taken))} names both a group and a type outside it. Add that type to the group, or "
