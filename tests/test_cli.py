@@ -120,6 +120,13 @@ def test_cell_sizes_are_read_however_they_are_saved(text, tmp_path):
     assert read_cell_sizes(tmp_path / "sizes.txt")[["T cell", "B"]].astype(float).tolist() == [1.5, 3]
 
 
+def test_merged_types_are_reported_as_one_with_their_interval(bulk):
+    assert "no figure" not in succeed("deconvolve bulk.csv -r ref.h5ad -o out --merge 'A/B=A,B'").stderr
+    lower, estimate, upper = (proportions(f"proportions{end}")["A/B"] for end in ("_lower", "", "_upper"))
+    np.testing.assert_allclose(estimate, 1 - bulk.obsm["truth"]["C"], atol=0.03)
+    assert ((lower < estimate) & (estimate < upper)).all()
+
+
 def test_options_reach_the_fit(cells, bulk, tmp_path):
     bulk.layers["counts"], bulk.X = bulk.X, np.log1p(bulk.X)
     bulk.obs["batch"], bulk.obs["keep"] = np.resize(["a", "b"], 12), np.arange(12) > 0

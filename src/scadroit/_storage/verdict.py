@@ -87,9 +87,9 @@ def judge(result: Result) -> Verdict:
         "Merge the doubtful types with related ones in the reference, or fit again without them, using "
         + option("cell_types")
         + ".": len(doubts) > 0,
-        either(
-            "Add look-alikes up with scadroit.tl.merge_types.", "Add look-alikes up before you compare samples."
-        ): bool(sums),
+        either("Add look-alikes up with scadroit.tl.merge_types.", "Add look-alikes up with --merge NAME=A,B."): bool(
+            sums
+        ),
         "Average over neighbours, use larger bins, or use coarser labels.": shallow,
         "Check the origin and quality of the rows that stand out before you use them.": len(odd) > 0,
         "Compare a type between rows: such differences are more certain than the shares themselves.": len(unexplained)

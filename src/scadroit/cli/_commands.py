@@ -36,6 +36,15 @@ def _settings(_context: click.Context, _option: click.Parameter, values: tuple[s
     return settings or None
 
 
+def _groups(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, Any] | str | None:
+    if len(values) == 1 and "=" not in values[0]:
+        return values[0]
+    pairs = [value.partition("=")[::2] for value in values]
+    if not all(name and types for name, types in pairs) or len(dict(pairs)) < len(pairs):
+        raise click.BadParameter("write each group once, as NAME=A,B.")
+    return {name: _comma_separated(context, option, (types,)) for name, types in pairs} or None
+
+
 _layer = click.option("--layer", metavar="NAME", help="Layer that holds the counts, if not X.")
 _use_raw = click.option("--use-raw", is_flag=True, help="Read .raw in place of X.")
 _mask_obs = click.option("--mask-obs", metavar="COLUMN", help="Use only the rows that are True in this column of obs.")
@@ -118,6 +127,14 @@ def reference(cells: Path, out: Path, **arguments: Any) -> None:
 )
 @click.option("--genes", type=_INPUT_FILE, help="Genes to fit, one a line, in place of the method's choice.")
 @click.option("--no-intervals", is_flag=True, help="Skip the 95% intervals that the default method gives.")
+@click.option(
+    "--merge",
+    "groups",
+    multiple=True,
+    callback=_groups,
+    metavar="NAME=A,B|LEVEL",
+    help="Report these types as one, or the reference's broad types.",
+)
 @click.option("--calls", is_flag=True, help="Call the one or two types in each cell, bead or small bin.")
 @click.option(
     "--min-confidence", type=click.FloatRange(0, 1), metavar="P", help="Calls below this are uncertain (0.6)."

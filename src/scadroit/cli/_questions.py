@@ -51,7 +51,7 @@ def check_formula(target: Target, formula: str, sample_key: str | None) -> None:
 def composition_tests(run: Run, formula: str, sample_key: str | None) -> Answer:
     """Test each type's share."""
     target = run.result.target
-    table = tl.associate(target.container, formula, sample_key=sample_key, mod=target.mod)
+    table = tl.associate(target.container, formula, sample_key=sample_key, key=run.result.key, mod=target.mod)
     table["cell_type"] = table["cell_type"].map(run.result.labels)
     found = table[table["padj"] < LEVEL].sort_values("padj")
     replicates = "donors" if sample_key else "samples"

@@ -78,7 +78,7 @@ def deconvolve_file(mixtures: Path, reference: Path, out: Path, arguments: dict[
     arguments = without_none(arguments)
     inputs = {"mixtures": mixtures, "reference": reference} | _take(arguments, "genes", "cell_sizes", "sample_sheet")
     reading = _take(arguments, *TABLE_OPTIONS, "bin_size")
-    asked = _take(arguments, "no_intervals", "calls", "min_confidence", "formula", "sample_key")
+    asked = _take(arguments, "no_intervals", "calls", "min_confidence", "formula", "sample_key", "groups")
     if arguments.pop("one_library"):
         if "library_key" in arguments:
             raise ValueError("--library-key fits libraries apart, and --one-library as one. Give one of them.")
@@ -105,11 +105,15 @@ def deconvolve_file(mixtures: Path, reference: Path, out: Path, arguments: dict[
         if formula:
             _questions.check_formula(target, formula, sample_key)
         tl.deconvolve(data, reference, mod=target.mod, **arguments)
+        key = "merged" if "groups" in asked else DEFAULT_KEY
+        if "groups" in asked:
+            tl.merge_types(data, asked["groups"], key_added=key, mod=target.mod)
         if by_default_method and not asked["no_intervals"]:
-            tl.intervals(data, mod=target.mod, n_jobs=arguments.get("n_jobs"))
+            tl.intervals(data, key=key, mod=target.mod, n_jobs=arguments.get("n_jobs"))
         settings = {name: path.name for name, path in inputs.items()} | reading | {"mod": target.mod}
         settings |= _take(arguments, "mask_obs", "cell_types", "check") | {"formula": formula, "sample_key": sample_key}
-        run = Run(read_result(data, DEFAULT_KEY, target.mod), without_none(settings), warnings, arguments.get("n_jobs"))
+        settings["merge"] = asked.get("groups")
+        run = Run(read_result(data, key, target.mod), without_none(settings), warnings, arguments.get("n_jobs"))
         answers = {}
         if asked["calls"]:
             answers["calls.csv"] = _questions.calls(run, _take(asked, "min_confidence"))

@@ -33,7 +33,7 @@ class Run:
     @property
     def reading(self) -> dict[str, Any]:
         """The options of a function that reads the counts again."""
-        return {"mod": self.result.target.mod, "n_jobs": self.n_jobs}
+        return {"key": self.result.key, "mod": self.result.target.mod, "n_jobs": self.n_jobs}
 
     @cached_property
     def proportions(self) -> pd.DataFrame:
@@ -91,7 +91,8 @@ def figure(source: Run | pd.DataFrame, caption: str, plot: Callable[..., Any], *
     """Draw the result, or a table. A figure that cannot be drawn costs a warning, and not the proportions."""
     data: Any = source
     if isinstance(source, Run):
-        data, options = source.result.target.container, options | {"mod": source.result.target.mod}
+        result = source.result
+        data, options = result.target.container, options | {"key": result.key, "mod": result.target.mod}
     try:
         png = as_png(plot, data, **options)
     except ValueError as error:
