@@ -42,6 +42,12 @@ def files(tmp_path, monkeypatch, cells, bulk):
     bulk.to_df().T.to_csv("bulk.csv")
 
 
+@pytest.fixture
+def no_figures(monkeypatch):
+    """Drawing takes most of a small run's time."""
+    monkeypatch.setattr("scadroit.cli._sections.as_png", lambda *_, **__: b"")
+
+
 def proportions(name="proportions"):
     return pd.read_csv(f"out/{name}.csv", index_col=0)
 
@@ -61,10 +67,12 @@ class Page(HTMLParser):
 
 
 @pytest.mark.parametrize("mixtures", ["bulk.csv", "bulk.h5ad", "bulk.zarr", "bulk.h5mu --mod bulk", "run"])
-def test_every_input_gives_the_result_of_python(mixtures, cells, bulk, tmp_path):
+def test_every_input_gives_the_result_of_python(mixtures, cells, bulk, tmp_path, request):
     bulk.write_h5ad("bulk.h5ad")
     bulk.write_zarr("bulk.zarr")
     mudata.MuData({"other": toy.cells(), "bulk": bulk.copy()}).write_h5mu("bulk.h5mu")
+    if "." in mixtures and mixtures != "bulk.csv":
+        request.getfixturevalue("no_figures")
     positions = write_run(tmp_path / "run", bulk, "hd")
     succeed("reference cells.h5ad --groupby cell_type --donors donor --out new.h5ad")
     succeed(f"deconvolve {mixtures} --reference new.h5ad --out out")
@@ -85,6 +93,7 @@ def test_every_input_gives_the_result_of_python(mixtures, cells, bulk, tmp_path)
 
 
 @pytest.mark.parametrize("option", ["--method nnls", "--no-intervals"])
+@pytest.mark.usefixtures("no_figures")
 def test_a_run_without_intervals_leaves_none_of_an_earlier_one(option, tmp_path):
     succeed("deconvolve bulk.csv -r ref.h5ad -o out")
     lower, estimate, upper = (proportions(f"proportions{end}").iloc[0, 0] for end in ("_lower", "", "_upper"))
@@ -94,6 +103,7 @@ def test_a_run_without_intervals_leaves_none_of_an_earlier_one(option, tmp_path)
     assert "Intervals" not in Page(tmp_path / "out" / "report.html").text
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_the_report_names_lookalikes_by_their_labels(tmp_path):
     cells = toy.cells()
     cells.obs["cell_type"] = cells.obs["cell_type"].astype(str)
@@ -105,6 +115,7 @@ def test_the_report_names_lookalikes_by_their_labels(tmp_path):
     assert text[text.index("A and A/twin") + 1] == f"{proportions()[['A', 'A/twin']].sum(axis=1).mean():.1%}"
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_table_of_genes_by_types_is_a_reference(bulk, tmp_path):
     toy.profiles().T.to_csv("signature.tsv", sep="\t")
     succeed("deconvolve bulk.csv -r signature.tsv -o out")
@@ -127,6 +138,7 @@ def test_merged_types_are_reported_as_one_with_their_interval(bulk):
     assert ((lower < estimate) & (estimate < upper)).all()
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_options_reach_the_fit(cells, bulk, tmp_path):
     bulk.layers["counts"], bulk.X = bulk.X, np.log1p(bulk.X)
     bulk.obs["batch"], bulk.obs["keep"] = np.resize(["a", "b"], 12), np.arange(12) > 0

@@ -50,7 +50,7 @@ def test_a_weak_likeness_does_not_chain_two_groups():
 
 @pytest.mark.parametrize(
     ("support", "unexplained", "suitability"),
-    [([1, 1], 0.1, "good"), ([1, 0.1], 0, "partial"), ([1, 1], 0.7, "partial"), ([0.1, 1], 0, "poor")],
+    [([1, 1], 0.05, "good"), ([1, 0.1], 0, "partial"), ([1, 1], 0.7, "partial"), ([0.1, 1], 0, "poor")],
 )
 def test_suitability_follows_the_share_that_is_explained_and_borne_out(support, unexplained, suitability):
     verdict = verdict_on(stored([0.7, 0.3], support, unexplained))

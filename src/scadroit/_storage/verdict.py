@@ -23,7 +23,7 @@ _RARE = 0.005  # a type under this mean share is too rare to judge, unless it re
 _COMMON = 0.1
 _NOTABLE = 0.05  # the unexplained share that complete references stay under
 _STANDS_OUT = 0.2  # by this much more unexplained than the median sample
-_GOOD, _POOR = 0.8, 0.5  # of the sample, in types that are explained and borne out
+_GOOD, _POOR = 0.9, 0.5  # of the sample, in types that are explained and borne out
 _MOST_NAMED = 12
 
 
@@ -83,7 +83,7 @@ def judge(result: Result) -> Verdict:
         remedy = "Use a reference of the same tissue and species, and check that each gene has its own name."
         return Verdict(suitability, {"Reference": opening}, [remedy], trust)
     steps = {
-        "Look up the unexplained genes, and add the cell type that they mark to the reference.": rest >= _NOTABLE,
+        "Look up the genes in excess, and add the cell type that they mark to the reference.": rest >= _NOTABLE,
         "Merge the doubtful types with related ones in the reference, or fit again without them, using "
         + option("cell_types")
         + ".": len(doubts) > 0,
@@ -173,9 +173,9 @@ def _lookalike_groups(result: Result, names: pd.Index) -> tuple[list[pd.Index], 
 def _unexplained(result: Result, rest: float) -> str:
     if rest < _NOTABLE:
         return f"Little: {_percent(rest)} of the RNA on average."
-    text = f"{_percent(rest)} of the RNA, on average, fits no type of the reference. The proportions are of the rest."
+    text = f"{_percent(rest)} of the RNA, on average, fits no type of the reference, and is left out of the shares."
     parts = [f"{', '.join(genes[:5])} ({_percent(share)})" for share, genes in unknown_markers(result)]
-    return f"{text} Its markers are {'; '.join(parts)}." if parts else text
+    return f"{text} It is marked by {'; '.join(parts)}." if parts else text
 
 
 def _odd_rows(result: Result, unexplained: pd.Series) -> pd.Index:
