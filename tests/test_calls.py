@@ -128,6 +128,18 @@ def test_look_alikes_are_uncertain_and_keep_their_coarse_class(difference):
     assert (rows.obs["proportions_coarse"] == np.where(rows.obs["cell_type"] == "A", "A", "late")).all()
 
 
+def test_a_merged_result_is_called_at_its_own_level(called):
+    sa.tl.merge_types(called, {"late": ["B", "C"]}, key_added="broad")
+    sa.tl.call_types(called, key="broad")
+    sa.tl.purify(called, key="broad")
+    truth = called.obs[["cell_type", "second_type"]].astype(object).replace({"B": "late", "C": "late"})
+    found = called.obs[["broad_first", "broad_second"]]
+    names = [table.apply(lambda row: set(row.dropna()), axis=1) for table in (truth, found)]
+    assert (names[0] == names[1]).mean() > 0.97
+    late = (names[0] == {"late"}).to_numpy()
+    assert called.layers["purified"][late].sum() > 0.97 * called.X[late].sum()
+
+
 def test_a_cell_of_an_unknown_component_gets_no_confident_type(called, monkeypatch):
     libraries = FittedMixtures.libraries
 

@@ -125,7 +125,7 @@ def _first_caller(model: CountModel, depth: float, spills: bool, settings: CallS
     profiles = weights * means * (1 + means) ** (settings.count_power - 1)  # near the mean of a damped Poisson count
     profiles /= profiles.sum(axis=1, keepdims=True)
     frequencies = (model.cohort / model.cohort.sum() + 1 / len(means)) / 2
-    sources = np.column_stack([model.to_types, ~model.to_types.any(axis=1)]).T * (model.cohort + 1e-6)
+    sources = np.column_stack([model.to_types, ~model.known]).T * (model.cohort + 1e-6)
     sources = (sources / (sources.sum(axis=1, keepdims=True) + 1e-30)).astype(np.float32)
     return Caller(
         settings, weights, profiles, frequencies, np.zeros(len(means)), settings.doublet_rate, sources, spills

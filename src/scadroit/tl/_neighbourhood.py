@@ -11,10 +11,10 @@ from scadroit._model.call_settings import CallSettings
 from scadroit._model.calls import sample_of
 from scadroit._model.spill import expected_spill
 from scadroit._spatial.elements import all_positions
-from scadroit._spatial.slides import read_positions, slide_column
+from scadroit._spatial.libraries import own_library_key
+from scadroit._spatial.slides import read_positions
 from scadroit._storage.models import FittedMixtures
 from scadroit._storage.results import Result
-from scadroit._storage.verdict import unexplained_shares
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,7 @@ class Neighbourhood:
         if spatial_key is None:
             return cls(None, slides)
         positions = all_positions(target) if spatial_key == "spatial" else read_positions(target, spatial_key, None)
-        regions = target.adata.uns.get("spatialdata_attrs", {}).get("region_key")
-        column = library_key or slide_column(target) or (regions if regions in target.obs_columns else None)
-        if column is not None:
+        if column := library_key or own_library_key(target):
             slides = encode(target.obs_column(column, "library_key"))[0]
         return cls(None if positions is None else positions[:, :3], slides)
 
@@ -47,7 +45,7 @@ class Neighbourhood:
         if self.positions is None:
             return sample, np.zeros(shape, np.float16)
         rna = np.empty(shape, np.float32)
-        rna[:, -1] = np.nan_to_num(unexplained_shares(fit.result)[index])
+        rna[:, -1] = fit.unexplained[library]
         for k in range(fit.rna.shape[1]):  # by column, which spares a copy of the table
             rna[:, k] = fit.rna[library, k] * (1 - rna[:, -1])
         places = self.positions[index], self.slides[index]
