@@ -8,6 +8,8 @@ A call is right if it names exactly the types in the row, in either order. `accu
 
 import multiprocessing
 import tempfile
+import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from functools import partial
@@ -23,7 +25,7 @@ import psutil
 import workloads
 from common import geometric_mean, parse, peers, prepared, show
 from scipy.spatial import KDTree
-from speed import resident_gb, seconds
+from speed import resident_gb
 
 import scadroit as sa
 from scadroit.datasets._segmented import segment_badly
@@ -256,13 +258,25 @@ def oligodendrocyte_markers(rows, pure):
     show(f"Mean counts of {', '.join(genes)}, by place relative to oligodendrocytes", pd.DataFrame(table), 2)
 
 
+def cpu_seconds(work):
+    """Of all threads and child processes. Unlike the time on the clock, it hardly depends on what else is running."""
+
+    def spent():
+        return time.process_time() + sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children())
+
+    start = spent()
+    work()
+    return spent() - start
+
+
 def speed():
     table = {}
     for name, load in CASES.items():
         reference, rows = prepared(load)
-        ours = np.median([seconds(partial(called, reference, rows)) for _ in range(6)][1:])
-        table[name] = {"fit and calls, s": ours, "rctd-py, s": RCTD_SECONDS[name], "ratio": RCTD_SECONDS[name] / ours}
-    show("1,000 rows, against recorded times", pd.DataFrame(table).T.rename_axis("case"))
+        steps = {"fit": partial(sa.tl.deconvolve, rows, reference), "calls": partial(sa.tl.call_types, rows)}
+        ours = {step: np.median([cpu_seconds(work) for _ in range(6)][1:]) for step, work in steps.items()}
+        table[name] = ours | {"rctd-py": RCTD_SECONDS[name], "ratio": RCTD_SECONDS[name] / sum(ours.values())}
+    show("CPU seconds for 1,000 rows, against recorded times", pd.DataFrame(table).T.rename_axis("case"))
 
 
 def resident_now():
@@ -276,6 +290,7 @@ def resident_peak():
 
 def time_million(folder, how):
     """In a process of its own, so that the memory is this run's."""
+    warnings.simplefilter("ignore")
     reference, path = ad.read_h5ad(folder / "reference.h5ad"), folder / "rows.h5ad"
     with ExitStack() as stack:
         rows = ad.read_h5ad(path, backed=None if how == "in memory" else "r")
@@ -291,14 +306,17 @@ def time_million(folder, how):
         workers_before = sum(client.run(resident_now).values()) if how == "Dask cluster" else 0
 
         def work():
-            found["fit, s"] = seconds(lambda: sa.tl.deconvolve(rows, reference))
-            found["calls, s"] = seconds(lambda: sa.tl.call_types(rows))
+            start = time.perf_counter()
+            found["fit"] = cpu_seconds(partial(sa.tl.deconvolve, rows, reference))
+            found["calls"] = cpu_seconds(partial(sa.tl.call_types, rows))
+            found["both, on the clock"] = time.perf_counter() - start
 
         found["memory beyond the input, GB"] = resident_gb(work) - before
         if how == "Dask cluster":
             found["memory beyond the input, GB"] += sum(client.run(resident_peak).values()) - workers_before
-        found["purify, s"] = seconds(lambda: sa.tl.purify(rows))
-        found["map, s"] = seconds(lambda: sa.pl.spatial_calls(rows, show=False).figure.savefig(folder / "map.png"))
+        if how == "in memory":
+            found["purify"] = cpu_seconds(partial(sa.tl.purify, rows))
+            found["map"] = cpu_seconds(lambda: sa.pl.spatial_calls(rows, show=False).figure.savefig(folder / "map.png"))
     return found
 
 
@@ -313,7 +331,7 @@ def million():
         for how in ("in memory", "backed", "Dask cluster"):
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
                 table[how] = fresh.submit(time_million, folder, how).result()
-    show("A million rows of 20 types, with coordinates", pd.DataFrame(table).T.rename_axis("input"), 2)
+    show("CPU seconds for a million rows of 20 types, with coordinates", pd.DataFrame(table).T.rename_axis("input"), 2)
 
 
 if __name__ == "__main__":
