@@ -80,12 +80,12 @@ class Caller:
         return score_rows(damped, self.scoring, spill.astype(np.float32) @ self.from_sources)
 
 
-def sample_of(depths: np.ndarray, largest_shares: np.ndarray, settings: CallSettings) -> np.ndarray:
+def sample_of(depths: np.ndarray, fingerprints: np.ndarray, settings: CallSettings) -> np.ndarray:
     """Choose the rows to learn from, by a hash of their content rather than by position."""
     if len(depths) <= settings.sample_rows:
         return np.arange(len(depths))
-    keys = pd.util.hash_array(np.round(depths).astype(np.int64) * 1_000_003 + np.round(1e3 * largest_shares))
-    return np.flatnonzero(keys < np.partition(keys, settings.sample_rows)[settings.sample_rows])
+    keys = pd.util.hash_array(np.round(depths).astype(np.int64) * 1_000_003 + np.round(1e3 * fingerprints))
+    return np.flatnonzero(keys <= np.partition(keys, settings.sample_rows)[settings.sample_rows])
 
 
 def learn_caller(

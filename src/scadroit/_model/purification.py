@@ -50,11 +50,7 @@ class Purifier:
 
 
 def learn_purifier(
-    reference: np.ndarray,
-    singlets: Rows,
-    calls: np.ndarray,
-    spill: np.ndarray,
-    settings: CallSettings,
+    reference: np.ndarray, singlets: Rows, calls: np.ndarray, spill: np.ndarray, settings: CallSettings
 ) -> Purifier:
     """Learn from some singlets. `reference` is types by columns, and zero where a column is none of its genes."""
     mean = reference.mean(axis=0) + 1e-7
@@ -75,12 +71,7 @@ def learn_purifier(
     return purifier
 
 
-def purified(
-    purifiers: Sequence[Purifier],
-    block: Block,
-    calls: np.ndarray,
-    spill: np.ndarray,
-) -> sparse.csr_array:
+def purified(purifiers: Sequence[Purifier], block: Block, calls: np.ndarray, spill: np.ndarray) -> sparse.csr_array:
     """Give a block's purified counts."""
     counts = as_csr(block)
     for code in np.unique(calls["library"][calls["library"] >= 0]):
@@ -111,12 +102,8 @@ def _keep_first(
     vectors = np.empty((4, block.n_columns), np.float32)
     counts, own, other, stray = vectors[0], vectors[1], vectors[2], vectors[3]
     for i in range(len(calls)):
-        start, n, first, second = (
-            block.starts[i],
-            block.ends[i] - block.starts[i],
-            calls[i]["first"],
-            calls[i]["second"],
-        )
+        start, n = block.starts[i], block.ends[i] - block.starts[i]
+        first, second = calls[i]["first"], calls[i]["second"]
         # What comes from neighbours of the row's own types cannot be told from the cells, and does no harm.
         background[i, first] = background[i, second if second >= 0 else first] = 0
         expected = np.float32(1e-9)

@@ -40,7 +40,7 @@ class Neighbourhood:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Give which of a library's rows to learn from, and its spill-over by types and then unknown ones."""
         index, depths = fit.rows.index[library], fit.depths[library]
-        sample = sample_of(depths, fit.rna.max(axis=1)[library], settings)
+        sample = sample_of(depths, (fit.rna @ np.arange(fit.rna.shape[1], dtype=float))[library], settings)
         shape = len(library), fit.rna.shape[1] + 1
         if self.positions is None:
             return sample, np.zeros(shape, np.float16)
