@@ -266,7 +266,7 @@ def rename_types(rows):
     [
         (None, partial(sa.tl.call_types, min_confidence=60), "no probability"),
         (None, partial(sa.tl.call_types, coarse={"x": ["A", "Z"]}), "unknown cell types"),
-        (None, partial(sa.tl.call_types, coarse={"x": ["A"], "y": ["A", "B"]}), "several classes"),
+        (None, partial(sa.tl.call_types, coarse={"x": ["A"], "y": ["A", "B"]}), "in two groups"),
         (None, partial(sa.tl.call_types, spatial_key="xy"), "no coordinates"),
         (partial(fitted, method="nnls"), sa.tl.call_types, "default method"),
         (own_column, sa.tl.call_types, "already has 'proportions_class'"),

@@ -11,8 +11,7 @@ from scadroit._blocks.rows import Rows
 from scadroit._blocks.threads import serial_blas, thread_count
 from scadroit._docs import shared_docs
 from scadroit._inputs.containers import Container, prepare_to_write
-from scadroit._inputs.labels import as_text
-from scadroit._messages import listing, option, warn
+from scadroit._messages import option, warn
 from scadroit._model.call_groups import CALL, Reporter, confused_classes, without_twins
 from scadroit._model.call_settings import CallSettings
 from scadroit._model.calls import Caller, learn_caller
@@ -20,6 +19,7 @@ from scadroit._storage.calls import CLASSES, check_call_columns, write_calls
 from scadroit._storage.formats import without_none
 from scadroit._storage.models import FittedMixtures, read_fit
 from scadroit._storage.results import DEFAULT_KEY, Result, editable_record, read_result
+from scadroit.tl._merge_types import group_labels
 from scadroit.tl._neighbourhood import Neighbourhood
 
 _MAX_NAMED = 3
@@ -30,7 +30,7 @@ def call_types(
     data: Container,
     *,
     min_confidence: float = 0.6,
-    coarse: Mapping[str, Sequence[str]] | None = None,
+    coarse: Mapping[str, Sequence[str]] | str | None = None,
     spatial_key: str | None = "spatial",
     library_key: str | None = None,
     layer: str | None = None,
@@ -51,8 +51,8 @@ def call_types(
     min_confidence
         Calls below this probability are classed as uncertain.
     coarse
-        The coarse classes, as in `{"T cell": ["CD4 T", "CD8 T"]}`. Each other type is a class of its own. By default,
-        the broadest level of a reference that has several, or else groups of the types that these data confuse.
+        The coarse classes, as in `{"T cell": ["CD4 T", "CD8 T"]}`, beside which each other type is a class of its own;
+        or a level of the reference's labels. By default its broadest level, or else the types that these data confuse.
     spatial_key
         Key of the coordinates in `obsm`. With `None`, or if there are none, neighbours are not used.
     library_key
@@ -174,21 +174,12 @@ def _warn_of_crowds(fit: FittedMixtures, settings: CallSettings) -> None:
         )
 
 
-def _given_classes(result: Result, coarse: Mapping[str, Sequence[str]] | None) -> np.ndarray | None:
+def _given_classes(result: Result, coarse: Mapping[str, Sequence[str]] | str | None) -> np.ndarray | None:
     """Name each type's class as the user or the reference did."""
     if coarse is None:
-        levels = [np.asarray(level, object) for level in result.record.get("levels", {}).values()]
-        return min(levels, key=lambda level: len(set(level)), default=None)
-    if not isinstance(coarse, Mapping):
-        raise TypeError("coarse= maps each class to its types, as in {'T cell': ['CD4 T', 'CD8 T']}.")
-    names = result.labels.copy()
-    members = {as_text(name): result.columns(types, "coarse").unique() for name, types in coarse.items()}
-    listed = pd.Index([column for columns in members.values() for column in columns])
-    if listed.has_duplicates:
-        raise ValueError(f"coarse= puts {listing(listed[listed.duplicated()])} into several classes. Name each once.")
-    for name, columns in members.items():
-        names[columns] = name
-    return names.to_numpy(object)
+        levels = result.record.get("levels", {})
+        coarse = min(levels, key=lambda name: len(set(levels[name])), default=None)
+    return None if coarse is None else group_labels(result, coarse, "coarse")
 
 
 def _named_classes(classes: np.ndarray, labels: np.ndarray, abundance: np.ndarray) -> np.ndarray:
