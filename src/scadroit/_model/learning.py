@@ -99,7 +99,7 @@ def learn(problem: Problem, settings: Settings) -> Learned:
         model,
         profiles.genes,
         cohort.known_totals,
-        factors ** (cohort.platform.variance / (cohort.platform.variance + settings.donor_variance)),
+        factors ** settings.platform_part(cohort.platform.variance),
         (per_read[: len(alike)] / per_cell)[component],
         cohort.platform.scale_variances[component],
         np.where(is_twin, 0.25, splits[:, component][:, :, component]),
@@ -166,8 +166,10 @@ def _first_model(
         shares = platform.correct(cohort.known_totals[profiles.genes], profiles, settings)
 
     log_folds = np.log(profiles.shares.max(axis=0) / typical_profile(profiles.shares, weights))
-    log_folds[np.isin(profiles.genes, np.concatenate([[], *cohort.unknown_markers]))] = np.inf
     inflation = variance_inflation(log_folds, problem.technical[profiles.genes], distrust, settings)
+    inflation[np.isin(profiles.genes, np.concatenate([[], *cohort.unknown_markers]))] = 1
+    leading = np.concatenate([[], *(markers[: settings.n_strict_markers] for markers in cohort.unknown_markers)])
+    inflation[np.isin(profiles.genes, leading)] /= settings.unknown_marker_weight if problem.deep else 1
     unknown = cohort.unknown_profiles[:, profiles.genes] * cohort.known_totals.sum() / platform.amounts.sum()
     mean_shares = np.append(platform.cohort * (1 - cohort.unknown_shares.sum()), cohort.unknown_shares)
     rows = row_model(problem, np.vstack([shares, unknown]), profiles.dispersions, mean_shares, inflation, settings)
@@ -210,13 +212,14 @@ def _scales(
     logs = fit(measured @ (factors * evening), unknown, totals, of_markers + of_cells, floor)
     per_cell = np.exp(logs[: len(alike)] * of_markers / (of_markers + of_cells))
 
-    # Reads outside the usable genes go to the types as the reference's own do.
+    # Reads outside the usable genes go to each type as far as the usable genes leave room in it.
     usable = min(sample.totals.sum() / sample.depths.sum(), 1)
-    outside = np.maximum(1 - coverages, 0) + 0.01
+    outside = np.maximum(1 - usable * coverages / (mean @ coverages), 1e-3)
     outside *= (1 - usable) / (mean @ outside)
     reads, unchanged = (usable * part / (mean @ coverages) + outside for part in (measured @ factors, coverages))
     logs = fit(reads, np.ones(n_unknown), sample.depths, at(settings.read_scale_variance, distrust), 0)
-    return per_cell, np.append(reads / unchanged, np.ones(n_unknown)) * np.exp(logs)
+    per_read = np.append(reads / unchanged, np.ones(n_unknown)) * np.exp(logs)
+    return per_cell, per_read ** settings.platform_part(cohort.platform.variance)
 
 
 def _rescaled(model: CountModel, amounts: np.ndarray, scales: np.ndarray) -> CountModel:

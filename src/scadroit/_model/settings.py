@@ -105,16 +105,17 @@ class Settings:
     group_correlation: float = 0.6  # relative to the highest, for a gene to join a group
     min_group_genes: int = 5  # fewer are mostly a state of a known type
     empty_quantile: float = 0.1  # of the rows, which are taken to lack the unknown type
-    min_gain: float = 30  # in twice the log-likelihood; far above chance, as types' errors are shared between rows
+    min_gain: Line = (22, 40)  # in twice the log-likelihood; far above chance, as types' errors are shared by rows
     min_contrast: float = 0.5  # part of the genes' level in rich rows that poor rows lack
     shared_noise: float = 0.1  # variance of a row's marker total; beyond it the noise is of counting, and averages out
-    variant_doubt: float = 0.3  # how much less a known type's markers need follow a group, on another platform
-    held_quantile: float = 0.15  # of a known type's markers, that an unknown type is taken not to express
+    variant_echo: Line = (0.66, 0.04)  # a known type's contrast over a group's, above which that is its variant
+    unknown_marker_weight: float = 16  # of its best genes in a deep row, where all genes would else weigh the same
+    held_quantile: float = 0.08  # of a known type's markers, that an unknown type is taken not to express
     host_share: float = 0.5  # of the known RNA around a component; a type with more, mostly there, is its host
-    host_enrichment: float = 1.4  # over its share elsewhere
+    host_enrichment: float = 2  # over its share elsewhere
     novel_fold: float = 5  # over the known types, for a gene to speak for a new one
-    min_novelty: Line = (0.015, 0.05)  # needed beside a gap
-    sure_novelty: Line = (0.3, 3)  # enough without one, as for haemoglobin or a hormone
+    min_novelty: Line = (0.012, 0.055)  # needed beside a gap
+    sure_novelty: Line = (0.3, 3)  # enough without one, and half of it with a weak one, as for haemoglobin or a hormone
     steady_novelty: Line = (0.05, 4)  # needed if the rows do not differ
     steady_variance: float = 0.2  # of the platform, at which half of a gap in the sum of all rows is believed
     min_unknown_share: float = 0.025  # of all rows' RNA
@@ -143,6 +144,10 @@ class Settings:
     def distrust(self, platform_variance: float) -> float:
         """Give the platform variance, as far as it lowers trust in the reference."""
         return min(platform_variance, self.max_platform_variance)
+
+    def platform_part(self, platform_variance: float) -> float:
+        """Give the part of a difference from the reference that is the platform's, and no donor's."""
+        return platform_variance / (platform_variance + self.donor_variance)
 
     def tempering(self, n_rows: int) -> float:
         """Give the number of rows that count as one."""

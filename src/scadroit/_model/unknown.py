@@ -81,16 +81,17 @@ class Search:
             rising = np.median((markers_rich - markers_poor) / self._marker_means, axis=1) * self._cohort_shares
             echoes = 1 - np.median((markers_poor + 1e-9) / (markers_rich + 1e-9), axis=1)
             echo = np.max(echoes * (rising > 0.1 * max(gap, 0.02))) / max(contrast, 0.1)
-            is_variant = echo > 1 - settings.variant_doubt * doubt
+            is_variant = echo > at(settings.variant_echo, doubt)
             novelty = _novelty(excess, max(share, 0.02), self._ceiling[genes], settings).sum()
-            evidence = gain / (settings.min_gain * (1 + doubt) * (1 + 200 / self.telling.sum()))
+            evidence = gain / (at(settings.min_gain, doubt) * (1 + 200 / self.telling.sum()))
             makes_room = (
                 evidence > 1
                 and evidence * novelty > at(settings.min_novelty, doubt) * (1 + 12 / n_rows)
                 and contrast > settings.min_contrast
                 and len(genes) * max(evidence / 1.5, 1) >= settings.min_group_genes
             )
-            stands_alone = novelty > at(settings.sure_novelty, self.platform.variance) and len(genes) >= 3
+            sureness = novelty / at(settings.sure_novelty, self.platform.variance)
+            stands_alone = sureness + min(evidence, 0.5) > 1 and len(genes) >= 3
             # What only a few spots hold is mostly a passing state. A few whole samples are another matter.
             matters = share * scores.mean() > settings.min_unknown_share or (stands_alone and makes_room)
             if (makes_room or stands_alone) and matters and not is_variant:
