@@ -10,6 +10,7 @@ from click.testing import CliRunner
 import scadroit as sa
 from scadroit._inputs.containers import Target
 from scadroit.cli import main
+from scadroit.cli._report import _composition
 from scadroit.cli._samples import attach_sheet
 
 
@@ -93,7 +94,8 @@ def test_tests_are_those_of_python_and_leave_with_their_run(folder, cells):
     assert not list((folder / "out").glob("*_tests.csv"))
 
 
-def test_the_spots_of_one_slide_are_no_replicates(folder):
+def test_the_spots_of_one_slide_are_no_replicates(folder, monkeypatch):
+    monkeypatch.setattr("scadroit.cli._report.SECTIONS", [_composition])  # spares the figures
     spots = toy.mixtures(shares=64, n_cells=20)
     spots.obsm["spatial"] = np.indices((8, 8), float).reshape(2, -1).T
     spots.obs["depth"] = spots.obsm["spatial"][:, 0]
