@@ -99,12 +99,6 @@ def judge(result: Result) -> Verdict:
     return Verdict(suitability, found, [step for step, applies in steps.items() if applies], trust)
 
 
-def unexplained_shares(result: Result) -> np.ndarray:
-    """Give each row's unexplained share, or NaN if the result has none."""
-    obs, name = result.target.adata.obs, f"{result.key}_unexplained"
-    return np.asarray(obs[name], np.float64) if name in obs.columns else np.full(len(result.proportions), np.nan)
-
-
 def unknown_markers(result: Result) -> list[tuple[float, list[str]]]:
     """Give the mean share and the markers of each learned component that has any, the largest first."""
     unknown = result.record.get("unknown", pd.DataFrame(columns=["share", "markers"]))
