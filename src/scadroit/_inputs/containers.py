@@ -70,7 +70,8 @@ class Target:
                 option(argument, name) + f" is no column of .obs. Choose from {choices(name, self.obs_columns)}."
             )
         if name in self.adata.obs.columns:
-            return in_memory(self.adata.obs[[name]])[name]
+            obs = self.adata.obs
+            return obs[name] if isinstance(obs, pd.DataFrame) else in_memory(obs[[name]])[name]
         column = self.container.obs[name]
         if column.index.is_unique:
             return column.reindex(self.adata.obs_names)

@@ -27,9 +27,9 @@ def accumulate(
     """
     sums, large = np.zeros(block.n_columns, np.float32), np.empty((block.ends - block.starts).sum(), np.int64)
     small_logs = np.log1p(_BINS / totals[:, None] * LOG_DEPTH)
-    n_large = _accumulate(block, totals, small_logs, scaled, histogram, powers, sums, large)
-    counted = np.flatnonzero(sums > 0)
-    return counted.astype(np.int32), sums[counted], large[:n_large]
+    counted = np.empty(block.n_columns, np.int32)
+    n, n_large = _accumulate(block, totals, small_logs, scaled, histogram, powers, sums, counted, large)
+    return counted[:n], sums[:n], large[:n_large]
 
 
 @kernel
@@ -41,8 +41,9 @@ def _accumulate(
     histogram: np.ndarray,
     powers: np.ndarray,
     sums: np.ndarray,
+    counted: np.ndarray,
     large: np.ndarray,
-) -> int:
+) -> tuple[int, int]:
     data, genes, n_large = block.data, block.indices, 0
     for i in range(len(totals)):
         total, to_share = totals[i], 1 / totals[i]
@@ -66,7 +67,12 @@ def _accumulate(
             scaled[gene, SHARE] += value * to_share
             scaled[gene, LOG] += log
             scaled[gene, LOG_SQUARED] += log * log
-    return n_large
+    n = 0
+    for column in range(len(sums)):  # always written and only sometimes kept, which avoids a branch
+        gene_sum = sums[column]
+        counted[np.uint64(n)], sums[np.uint64(n)] = column, gene_sum
+        n += gene_sum > 0
+    return n, n_large
 
 
 def type_moments(
