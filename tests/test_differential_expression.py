@@ -12,6 +12,8 @@ from scipy import stats
 import scadroit as sa
 from scadroit._changes.attribution import _ALL, _ONE, _PRIOR_VARIANCE, _TWO, attribute
 from scadroit._changes.moderation import moderate
+from scadroit._changes.pools import Pools
+from scadroit._changes.regression import hidden_factors
 
 MARKER, SHARED = "G25", toy.profiles().iloc[:, 60:].min().idxmax()
 PLANTED = {("B", MARKER), ("B", SHARED)}
@@ -144,6 +146,16 @@ def test_attribution_equals_a_sum_over_all_explanations(seed, n):
         ]
         expected = sum(weight for has, weight in weights if not has) / sum(weight for _, weight in weights)
         assert doubts[k] == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize("follows_groups", [False, True])
+def test_a_shared_pattern_is_adjusted_for_unless_it_follows_the_groups(follows_groups):
+    rng, group, ones = np.random.default_rng(0), np.arange(40) % 2, np.ones(40)
+    pattern = rng.normal(size=40) + 2 * group * follows_groups
+    residuals = 1e-4 * (np.outer(rng.normal(size=1000), pattern - pattern.mean()) + rng.normal(size=(1000, 40)))
+    pools = Pools(1e-3 + residuals, ones[:, None], group[:, None], 1e7 * ones, ones, np.arange(40), np.empty((40, 0)))
+    factors = hidden_factors(pools, np.full((1000, 1), 1e-3), residuals)
+    assert [abs(np.corrcoef(factor, pattern)[0, 1]) > 0.95 for factor in factors.T] == [True] * (not follows_groups)
 
 
 def test_moderated_variances_give_uniform_p_values():

@@ -13,7 +13,7 @@ from scadroit._blocks.threads import thread_map
 from scadroit._changes.attribution import attribute
 from scadroit._changes.moderation import moderate
 from scadroit._changes.pools import Pools
-from scadroit._changes.regression import Regression, Scores, reaches, residuals_at_best_composition
+from scadroit._changes.regression import Regression, Scores, hidden_factors, reaches, residuals_at_best_composition
 
 _CHUNK_VALUES = 400_000
 _MAX_DOUBT = 0.1  # the chance of being the wrong type, up to which a type is named
@@ -50,8 +50,9 @@ def find_changes(
     """Test the first columns of the design, one for each of `factors`, in which the levels of one factor are equal."""
     n_terms = len(factors)
     centred = (pools.design - pools.design.mean(axis=0)) / (2 * pools.design.std(axis=0))
-    regression = Regression(pools, types, centred[:, :n_terms], centred[:, n_terms:])
     residuals = residuals_at_best_composition(pools, profiles)
+    nuisance = np.hstack([centred[:, n_terms:], hidden_factors(pools, profiles, residuals)])
+    regression = Regression(pools, types, centred[:, :n_terms], nuisance)
     n_values = residuals.size * ((len(types) + 2) * (n_terms + 1) + centred.shape[1])
     chunks = np.array_split(np.arange(len(profiles)), min(1 + n_values // _CHUNK_VALUES, len(profiles)))
     parts = thread_map(lambda genes: regression(profiles[genes], residuals[genes]), chunks, n_threads, "Testing genes")
@@ -64,7 +65,7 @@ def find_changes(
     ]
     slopes = [of_term for _, _, of_term in tests]
     for term, (pvalues, weights, _) in enumerate(tests):
-        siblings = {other: slopes[other] for other in np.flatnonzero(factors == factors[term])}
+        siblings = {other: slopes[other] for other in np.flatnonzero(factors == factors[term]).tolist()}
         folds, errors = _fold_changes(pools, profiles, types, term, siblings)
         yield Changes(folds, errors, *_correct(pvalues, weights, slopes[term].doubts))
 

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from scadroit._changes.pools import Pools
 
@@ -22,6 +23,7 @@ _REPLICATE_CV = 0.1  # likewise of a whole replicate, so that one with many rows
 _PRIOR_PRECISION = 0.5
 _MIN_DEGREES = 8  # of freedom, that should be left to measure the noise
 _DRIFT_WEIGHT = 0.15  # small enough that the slopes of pure noise seldom count
+_MAX_FACTORS, _POOLS_PER_FACTOR, _MIN_FACTOR_GENES = 2, 25, 1000
 _SWITCHED_ON = 0.1  # of a gene's mean level: the reach of a type that does not express it
 _LOG_OFFSET = 10  # counts, below which a logarithm would depend on the depth
 _OUTLIER = 2.0  # in standard deviations, where a gene stops pulling on a row's composition
@@ -74,6 +76,26 @@ def residuals_at_best_composition(pools: Pools, profiles: np.ndarray) -> np.ndar
     grams = grams.reshape(-1, n_types, n_types) + np.eye(n_types) / 0.1**2
     pulls = ((residuals / deviations).clip(-_OUTLIER, _OUTLIER) / deviations).T @ profiles
     return residuals - profiles @ np.linalg.solve(grams, pulls[..., None])[..., 0].T
+
+
+def hidden_factors(pools: Pools, profiles: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+    """Give pools by the strongest patterns that many genes share and no covariate names, such as a batch.
+
+    A pattern that follows the covariates may be the very change that is sought, and is left alone.
+    """
+    n_pools, design = len(pools.rna), np.column_stack([np.ones(len(pools.rna)), pools.design])
+    n_factors = min((n_pools - design.shape[1]) // _POOLS_PER_FACTOR, _MAX_FACTORS)
+    if pools.replicates[-1] + 1 < n_pools or len(profiles) < _MIN_FACTOR_GENES or n_factors < 1:
+        return np.empty((n_pools, 0))
+    pearson = residuals / np.sqrt(_working_variances(pools, profiles))
+    pearson = (pearson / np.sqrt(np.mean(pearson**2, axis=1, keepdims=True) + 0.1)).clip(-_OUTLIER, _OUTLIER)
+    projection, gram = design @ np.linalg.pinv(design), pearson.T @ pearson
+    left = np.eye(n_pools) - projection
+    factors = gram @ np.linalg.eigh(left @ gram @ left)[1][:, -n_factors:]
+    factors = (factors - factors.mean(axis=0)) / (2 * factors.std(axis=0))
+    explained = np.sum((projection @ factors) ** 2, axis=0) / np.sum(factors**2, axis=0)
+    chances = special.betaincc(pools.design.shape[1] / 2, (n_pools - design.shape[1]) / 2, explained)
+    return factors[:, chances > 0.01]
 
 
 def reaches(profiles: np.ndarray, cohort: np.ndarray) -> np.ndarray:

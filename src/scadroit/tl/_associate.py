@@ -101,7 +101,7 @@ def associate(
     replicates = find_replicates(result, design, sample_key)
     donors = np.arange(len(design)) if replicates.codes is None else replicates.codes
     shares, design, donors = _average_repeats(result.proportions.to_numpy(np.float64)[design.index], design, donors)
-    check_design(design, donors.max() + 1, replicates.name)
+    check_design(design, int(donors.max()) + 1, replicates.name)
     if method != "regression" and len(design) > donors.max() + 1:
         raise ValueError(
             f"{listing(design.columns)} varies within {replicates.name}, which a rank test cannot allow for. "
