@@ -147,3 +147,8 @@ def test_odd_inputs_give_shares(seed, n_rows, n_genes, n_cells, identical):
         mixed.X[:] = mixed.X[0]
     values = np.array(judge(mixed, reference_of(means), genes=list(genes), method="nnls"))
     assert ((values >= 0) & (values <= 1)).all()
+
+
+@pytest.mark.parametrize("n_rows", [4, 12, 200])
+def test_stray_counts_in_very_shallow_rows_are_no_unknown_type(cells, n_rows):
+    assert not judge(toy.mixtures(shares=n_rows, n_cells=0.01), cells)[1].any()

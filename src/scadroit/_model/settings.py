@@ -118,7 +118,7 @@ class Settings:
     sure_novelty: Line = (0.3, 3)  # enough without one, and half of it with a weak one, as for haemoglobin or a hormone
     steady_novelty: Line = (0.05, 4)  # needed if the rows do not differ
     steady_variance: float = 0.2  # of the platform, at which half of a gap in the sum of all rows is believed
-    min_unknown_share: float = 0.025  # of all rows' RNA
+    min_unknown_share: float = 0.035  # of all rows' RNA
     n_unknown_markers: int = 60  # added to the fitted genes for each unknown type
 
     # Judging a result

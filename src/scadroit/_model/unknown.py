@@ -82,7 +82,8 @@ class Search:
             echoes = 1 - np.median((markers_poor + 1e-9) / (markers_rich + 1e-9), axis=1)
             echo = np.max(echoes * (rising > 0.1 * max(gap, 0.02))) / max(contrast, 0.1)
             is_variant = echo > at(settings.variant_echo, doubt)
-            novelty = _novelty(excess, max(share, 0.02), self._ceiling[genes], settings).sum()
+            certain = np.maximum(excess - 2 * np.sqrt(rich * (pools[0] ** 2 @ (1 / sample.totals))), 0)
+            novelty = _novelty(certain, max(share, 0.02), self._ceiling[genes], settings).sum()
             evidence = gain / (at(settings.min_gain, doubt) * (1 + 200 / self.telling.sum()))
             makes_room = (
                 evidence > 1
