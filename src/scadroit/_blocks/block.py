@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from scadroit._blocks.jit import kernel
+from scadroit._blocks.jit import in_place, kernel
 
 
 class Block(NamedTuple):
@@ -74,69 +74,91 @@ def as_dense(block: Block) -> np.ndarray:
 
 def as_csr(block: Block) -> sparse.csr_array:
     """Copy a block into a SciPy matrix."""
-    packed = pack(block)
-    indptr = np.append(0, packed.ends).astype(np.int32)
-    return sparse.csr_array((packed.data, packed.indices.view(np.int32), indptr), (len(block.ends), block.n_columns))
+    return view_as_csr(pack(block))
 
 
-@kernel
+def view_as_csr(packed: Block) -> sparse.csr_array:
+    """Show a block that `take_columns` made as a SciPy matrix."""
+    indptr, shape = np.append(0, packed.ends).astype(np.int32), (len(packed.ends), packed.n_columns)
+    return sparse.csr_array((packed.data, packed.indices.view(np.int32), indptr), shape)
+
+
+def _room(n_values: int, n_rows: int, n_columns: int) -> Block:
+    """Give a block to fill with adjacent rows. Setting a row's end sets the next one's start."""
+    bounds = np.zeros(n_rows + 1, np.int64)
+    values, indices = np.empty(n_values + 1, np.float32), np.empty(n_values + 1, np.uint32)
+    return Block(values, indices, bounds[:-1], bounds[1:], n_columns)
+
+
+def _trimmed(block: Block, n_values: int) -> Block:
+    return block._replace(data=block.data[:n_values], indices=block.indices[:n_values])
+
+
 def _compress(dense: np.ndarray) -> Block:
-    n_rows, n_columns = dense.shape
-    size = 1
-    for i in range(n_rows):
-        for j in range(n_columns):
-            size += dense[i, j] != 0
-    data, indices = np.empty(size, np.float32), np.empty(size, np.uint32)
-    starts, ends = np.empty(n_rows, np.int64), np.empty(n_rows, np.int64)
+    block = _room(np.count_nonzero(dense != 0), *dense.shape)
+    return _trimmed(block, _copy_nonzero(dense, block.data, block.indices, block.ends))
+
+
+@in_place
+def _copy_nonzero(dense: np.ndarray, data: np.ndarray, indices: np.ndarray, ends: np.ndarray) -> int:
     n = 0
-    for i in range(n_rows):
-        starts[i] = n
-        for j in range(n_columns):
+    for i in range(dense.shape[0]):
+        for j in range(dense.shape[1]):
             data[n], indices[n] = dense[i, j], j
             n += dense[i, j] != 0
         ends[i] = n
-    return Block(data[:n], indices[:n], starts, ends, n_columns)
+    return n
 
 
-@kernel
 def take_columns(block: Block, targets: np.ndarray, n_columns: int, scales: np.ndarray) -> Block:
     """Move column `j` to `targets[j]`, or drop it at -1, and scale each row. Values that meet are summed."""
-    n_rows, size = len(block.starts), 1
-    for i in range(n_rows):
-        size += block.ends[i] - block.starts[i]
-    data, indices = np.empty(size, np.float32), np.empty(size, np.uint32)
-    starts, ends = np.empty(n_rows, np.int64), np.empty(n_rows, np.int64)
-    place = np.empty(n_columns, np.int64)
-    place[:] = -1
-    n = 0
-    for i in range(n_rows):
-        values, columns = block.data[block.starts[i] : block.ends[i]], block.indices[block.starts[i] : block.ends[i]]
-        starts[i] = n
-        kept_values, kept_columns, kept = data[n:], indices[n:], np.uint64(0)
-        for p in range(len(values)):  # always written and only sometimes kept, which avoids a branch
-            target = targets[columns[p]]
-            kept_values[kept], kept_columns[kept] = values[p], target
-            kept += np.uint64(target >= 0)
-        for q in range(kept):
-            value, column = kept_values[q] * scales[i], kept_columns[q]
-            if place[column] >= starts[i]:
-                data[place[column]] += value
+    taken = _room(int((block.ends - block.starts).sum()), len(block.ends), n_columns)
+    n_values = _move(block, targets, scales, np.zeros(n_columns, np.uint64), taken.data, taken.indices, taken.ends)
+    return _trimmed(taken, n_values)
+
+
+@in_place
+def _move(
+    block: Block,
+    targets: np.ndarray,
+    scales: np.ndarray,
+    after_last: np.ndarray,
+    data: np.ndarray,
+    indices: np.ndarray,
+    ends: np.ndarray,
+) -> int:
+    """`after_last` has, for each column, the position after its latest value."""
+    n, one = np.uint64(0), np.uint64(1)
+    for i in range(len(ends)):
+        start = end = n
+        for p in range(np.uint64(block.starts[i]), np.uint64(block.ends[i])):
+            target = targets[block.indices[p]]
+            data[end], indices[end] = block.data[p], target  # always written and only sometimes kept: no branch
+            end += np.uint64(target >= 0)
+        for p in range(start, end):
+            value, column = data[p] * scales[i], indices[p]
+            if after_last[column] > start:
+                data[after_last[column] - one] += value
             elif value != 0:
-                data[n], indices[n], place[column] = value, column, n
-                n += 1
+                data[n], indices[n] = value, column
+                after_last[column] = n = n + one
         ends[i] = n
-    return Block(data[:n], indices[:n], starts, ends, n_columns)
+    return n  # type: ignore[return-value]
 
 
-@kernel
 def column_sums(block: Block, scales: np.ndarray) -> np.ndarray:
     """Sum each column after scaling each row."""
     sums = np.zeros(block.n_columns)
-    for i in range(len(block.starts)):
-        values, columns = block.data[block.starts[i] : block.ends[i]], block.indices[block.starts[i] : block.ends[i]]
-        for p in range(len(values)):
-            sums[columns[p]] += values[p] * scales[i]
+    _add_rows(block, scales, sums)
     return sums
+
+
+@in_place
+def _add_rows(block: Block, scales: np.ndarray, sums: np.ndarray) -> None:
+    for i in range(len(scales)):
+        scale = scales[i]
+        for p in range(np.uint64(block.starts[i]), np.uint64(block.ends[i])):
+            sums[block.indices[p]] += block.data[p] * scale
 
 
 @kernel

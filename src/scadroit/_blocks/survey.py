@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from scadroit._blocks.block import Block
-from scadroit._blocks.jit import kernel
+from scadroit._blocks.jit import in_place
 
 MAX_LOG = 30  # log2 of a billion
 ROW_SURVEY = np.dtype(
@@ -41,7 +41,7 @@ def survey_rows(block: Block, *, steps: bool = True) -> np.ndarray:
     return records
 
 
-@kernel
+@in_place
 def _survey(block: Block, records: np.ndarray) -> None:
     data, columns = block.data, block.indices
     for i in range(len(records)):
@@ -63,7 +63,7 @@ def _survey(block: Block, records: np.ndarray) -> None:
         record.fractional, record.n_smallest, record.large, record.unordered = fractional, ones, large, unordered
 
 
-@kernel
+@in_place
 def _survey_steps(block: Block, records: np.ndarray, rows: np.ndarray) -> None:
     data = block.data
     for i in rows:

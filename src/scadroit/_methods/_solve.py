@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from scadroit._blocks.block import Block, as_csr, as_dense, take_columns
+from scadroit._blocks.block import Block, as_dense, take_columns, view_as_csr
 from scadroit._methods._method import Method, Model
 from scadroit._model.agreement import Agreement
 from scadroit._model.count_model import CountModel
@@ -89,7 +89,7 @@ def _solve_block(solver: _Solver, block: Block) -> np.ndarray:
     totals = amounts @ solver.to_fractions
     totals[(own.ends == own.starts) | (totals <= 0)] = np.nan
     amounts /= totals[:, None]
-    fit = solver.agreement(as_csr(block), amounts * solver.to_rna)
+    fit = solver.agreement(view_as_csr(block), amounts * solver.to_rna)
     return np.column_stack([amounts * solver.to_fractions, fit, unexplained + 0 * totals])
 
 

@@ -7,16 +7,32 @@ and one of each component's own. Rounds alternate between solving the rows and o
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from scadroit._blocks.local_source import LocalSource
 from scadroit._blocks.rows import Rows
+from scadroit._blocks.threads import thread_map
 from scadroit._model.count_model import CountModel
 from scadroit._model.settings import Settings, at
 
 _FEW_COUNTS = np.float32(0.02)  # keeps one stray count where none is expected from outweighing a gene
+_PART_VALUES, _MIN_PART_GENES = 128_000, 64
+
+
+class _Residuals(NamedTuple):
+    """How some genes differ from their fit."""
+
+    genes: slice
+    weights: np.ndarray
+    """Rows by genes."""
+    scores: np.ndarray
+    """Components by genes: the likelihood's gradient in the profiles."""
+    squares: np.ndarray
+    n_rows: np.ndarray
+    """In which a count could be expected."""
 
 
 def adapt(
@@ -26,27 +42,39 @@ def adapt(
 
     The model's variances hold `inflation`, which says how little a gene tells about a row, and not how much it varies.
     """
-    rows, dense = Rows(LocalSource.from_matrix(counts, n_threads), np.arange(counts.shape[0])), counts.toarray()
+    rows = Rows(LocalSource.from_matrix(counts, n_threads), np.arange(counts.shape[0]))
     amounts, start = rows.stack(model.solve), model.rows
     shares = amounts[:, model.known] / (amounts[:, model.known].sum(axis=1, keepdims=True) + 1e-9)
     belief = _belief(shares, settings)
     precision = np.linalg.inv(_prior_covariance(model, shares, belief, settings)).astype(np.float32)
     linear, quadratic, z = start.linear / inflation, start.quadratic / inflation, np.zeros_like(start.profiles)
-    tempering = 1 + len(dense) / shares.shape[1] / settings.adapt_rows_per_type
+    tempering = 1 + len(rows) / shares.shape[1] / settings.adapt_rows_per_type
+    # Genes are independent but for their mean variance, so they go to the threads in parts that fit a core's cache.
+    width = max(_PART_VALUES // len(rows), _MIN_PART_GENES)
+    parts = [slice(first, first + width) for first in range(0, counts.shape[1], width)]
+    dense = counts.toarray()
+
+    def compare(genes: slice) -> _Residuals:
+        means = x @ profiles[:, genes]
+        residuals, weights = dense[:, genes] - means, 1 / (means + _FEW_COUNTS)
+        n_rows = np.einsum("ig,ig->g", means, weights)
+        weights /= linear[genes] + quadratic[genes] * means if start.dense else linear[genes]
+        weighted = weights * residuals
+        return _Residuals(genes, weights, x.T @ weighted, np.einsum("ig,ig->g", weighted, residuals), n_rows)
+
+    def step(part: _Residuals) -> np.ndarray:
+        own, variance = profiles[:, part.genes], spread[part.genes] * tempering
+        gradient = part.scores * own / variance - precision @ z[:, part.genes]
+        return gauss_newton_step(x, part.weights, own / np.sqrt(variance), precision, gradient, settings.adapt_steps)
+
     for _ in range(settings.adapt_rounds * settings.adapt):
         x, profiles = amounts.astype(np.float32), model.rows.profiles
-        means = x @ profiles
-        residuals, weights = dense - means, 1 / (means + _FEW_COUNTS)
-        n_rows = np.einsum("ig,ig->g", means, weights)  # in which a count could be expected
-        weights /= linear + quadratic * means if start.dense else linear
-        weighted = weights * residuals
-        squares = np.einsum("ig,ig->g", weighted, residuals)
+        compared = list(thread_map(compare, parts, n_threads, "Adapting"))
+        squares, n_rows = np.hstack([(part.squares, part.n_rows) for part in compared])
         # Each gene's variance is scaled by its mean squared residual, with the mean of all genes as further rows.
         typical = squares.sum() / (n_rows.sum() + 1e-6)
         spread = (squares + settings.spread_rows * typical + 1e-6) / (n_rows + settings.spread_rows)
-        trust = profiles / np.sqrt(spread * tempering)
-        gradient = x.T @ weighted * profiles / (spread * tempering) - precision @ z
-        z += gauss_newton_step(x, weights, trust, precision, gradient, settings.adapt_steps).clip(-1, 1)
+        z += np.hstack(list(thread_map(step, compared, n_threads, "Adapting"))).clip(-1, 1)
         adapted = start._replace(
             profiles=start.profiles * np.exp(z), linear=start.linear * spread, quadratic=start.quadratic * spread
         )

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from scadroit._model.problem import Problem
+from scadroit._model.sample import count_pairs
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,6 @@ class Agreement:
     def __call__(self, counts: sparse.csr_array, rna: np.ndarray) -> np.ndarray:
         """Give each row's fit from 0 to 1, from its amounts of RNA."""
         product = np.einsum("ik,ik->i", counts @ self.weighted_profiles, rna)
-        pairs = sparse.csr_array((counts.data * (counts.data - 1), counts.indices, counts.indptr), counts.shape)
+        squares = np.maximum(count_pairs(counts) @ self.weights, 0)
         with np.errstate(all="ignore"):  # rows without an estimate give NaN
-            squares = np.maximum(pairs @ self.weights, 0) * np.einsum("ik,ik->i", rna @ self.gram, rna)
-            return np.minimum(product / np.sqrt(squares), 1)
+            return np.minimum(product / np.sqrt(squares * np.einsum("ik,ik->i", rna @ self.gram, rna)), 1)

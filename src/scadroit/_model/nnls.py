@@ -1,28 +1,13 @@
 """Exact non-negative least squares on a Gram matrix: Lawson and Hanson's active sets, with a Cholesky factor."""
 
+import math
+
 import numpy as np
 
-from scadroit._blocks.jit import kernel
+from scadroit._blocks.jit import in_place, kernel
 
 
-@kernel
-def _extend(gram: np.ndarray, factor: np.ndarray, free: np.ndarray, n: int) -> bool:
-    """Add variable `free[n]` to the factor of those before it, unless they already span it."""
-    new = free[n]
-    remainder = gram[new, new]
-    for a in range(n):
-        value = gram[new, free[a]]
-        for b in range(a):
-            value -= factor[n, b] * factor[a, b]
-        factor[n, a] = value * factor[a, a]
-        remainder -= factor[n, a] * factor[n, a]
-    if not remainder > 1e-13 * gram[new, new]:
-        return False
-    factor[n, n] = 1 / np.sqrt(remainder)  # the diagonal is kept inverted
-    return True
-
-
-@kernel
+@in_place
 def minimize(gram: np.ndarray, linear: np.ndarray, x: np.ndarray, work: np.ndarray, free: np.ndarray) -> None:
     """Minimise `x @ gram @ x / 2 - linear @ x` over `x >= 0`, in place and starting from `x`.
 
@@ -30,20 +15,32 @@ def minimize(gram: np.ndarray, linear: np.ndarray, x: np.ndarray, work: np.ndarr
     """
     size = len(x)
     factor, target = work, work[size]
-    n_free = n_factored = 0
+    n_free, n_factored, newest = 0, 0, -1
     for k in range(size):
         if x[k] > 0:
             free[n_free] = k
             n_free += 1
     for _ in range(10 * size + 10):
-        n_listed, n_free = n_free, n_factored
-        for a in range(n_factored, n_listed):
-            free[n_free] = free[a]
-            if x[free[a]] > 0 and _extend(gram, factor, free, n_free):
-                n_free += 1
+        # Extend the factor by each listed variable, unless it is at zero or those before it already span it.
+        for place in range(n_factored, n_free):
+            n, new = n_factored, free[place]
+            if x[new] == 0 and new != newest:
+                continue
+            remainder = gram[new, new]
+            for a in range(n):
+                value = gram[new, free[a]]
+                for b in range(a):
+                    value -= factor[n, b] * factor[a, b]
+                factor[n, a] = value * factor[a, a]
+                remainder -= factor[n, a] * factor[n, a]
+            if remainder > 1e-13 * gram[new, new]:
+                free[n], factor[n, n] = new, 1 / math.sqrt(remainder)  # the diagonal is kept inverted
+                n_factored += 1
+            elif new == newest:
+                return
             else:
-                x[free[a]] = 0
-        n_factored = n_free
+                x[new] = 0
+        n_free, newest = n_factored, -1
 
         for a in range(n_free):
             value = linear[free[a]]
@@ -57,31 +54,39 @@ def minimize(gram: np.ndarray, linear: np.ndarray, x: np.ndarray, work: np.ndarr
 
         step, blocking = 1.0, -1
         for a in range(n_free):
-            if target[a] <= 0 and x[free[a]] <= step * (x[free[a]] - target[a]):
-                step, blocking = x[free[a]] / max(x[free[a]] - target[a], 1e-300), a
-        for a in range(n_free):
-            x[free[a]] += step * (target[a] - x[free[a]])
-            if a == blocking or x[free[a]] <= 0:
-                x[free[a]], n_factored = 0, min(n_factored, a)
+            now, wanted = x[free[a]], target[a]
+            if wanted <= 0 and now <= step * (now - wanted):
+                step, blocking = now / (now - wanted + 1e-300), a
+        for a in range(n_free - 1, -1, -1):
+            value = x[free[a]]
+            value += step * (target[a] - value)
+            if a == blocking or value <= 0:
+                value, n_factored = 0.0, a
+            x[free[a]] = value
         if blocking >= 0:
             if step == 0:  # the newest variable cannot move, so its gradient was rounding error
                 return
             continue
 
-        best, best_gain = -1, 0.0
+        best_gain = 0.0
         for k in range(size):
             if x[k] == 0:
                 descent = linear[k]
                 for a in range(n_free):
                     descent -= gram[k, free[a]] * target[a]
                 if descent > 1e-11 * abs(linear[k]) and descent * descent > best_gain * gram[k, k]:
-                    best, best_gain = k, descent * descent / gram[k, k]
-        if best < 0:
+                    newest, best_gain = k, descent * descent / gram[k, k]
+        if newest < 0:
             return
-        free[n_free] = best
-        if not _extend(gram, factor, free, n_free):
-            return
-        n_free = n_factored = n_free + 1
+        free[n_free] = newest
+        n_free += 1
+
+
+def solve_one_nonnegative(gram: np.ndarray, linear: np.ndarray) -> np.ndarray:
+    """Solve a single problem."""
+    x, size = np.zeros(len(linear)), len(linear)
+    minimize(gram, linear, x, np.empty((size + 1, size)), np.empty(size, np.uint32))
+    return x
 
 
 @kernel

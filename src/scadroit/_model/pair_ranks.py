@@ -1,53 +1,61 @@
 """Rank genes by how well they tell each pair of types apart."""
 
+from functools import partial
+
 import numpy as np
 
-from scadroit._blocks.jit import kernel
+from scadroit._blocks.jit import in_place
 from scadroit._blocks.threads import thread_map
 
 UNRANKED = np.iinfo(np.int32).max
 _STRIDE = 32
 
 
-@kernel
-def best_pair_ranks(means: np.ndarray, variances: np.ndarray, first: int, depth: int) -> np.ndarray:
-    """Give each gene's best rank, from 0, among the genes that are higher in type `first` than in another type.
+@in_place
+def _find_leaders(
+    means: np.ndarray, variances: np.ndarray, first: int, scores: np.ndarray, bits: np.ndarray, heaps: np.ndarray
+) -> None:
+    """Keep, in a heap for each other type, the genes in which `first` exceeds it most, as `score << 32 | gene`.
+
+    `bits` is `scores` seen as integers, which have the same order if positive. A heap's last entry is a stopper.
+    """
+    size = heaps.shape[1] - 1
+    for second in range(len(means)):
+        heap = heaps[second]
+        for gene in range(means.shape[1]):
+            gap = means[first, gene] - means[second, gene]
+            scores[gene] = gap * abs(gap) / (variances[first, gene] + variances[second, gene])
+        for start in range(0, len(bits), _STRIDE):
+            least, contenders = np.int32(heap[0] >> 32), False
+            for p in range(_STRIDE):
+                contenders |= bits[np.uint64(start + p)] > least
+            for gene in range(start, start + _STRIDE * contenders):
+                key, place, child = bits[gene] << 32 | gene, 0, 1
+                if key > heap[0]:
+                    while child < size:
+                        child += heap[np.uint64(child + 1)] < heap[np.uint64(child)]
+                        if heap[np.uint64(child)] > key:
+                            break
+                        heap[np.uint64(place)], place, child = heap[np.uint64(child)], child, 2 * child + 1
+                    heap[place] = key
+
+
+def best_pair_ranks(means: np.ndarray, variances: np.ndarray, firsts: np.ndarray, depth: int) -> np.ndarray:
+    """Give each gene's best rank, from 0, among the genes that are higher in one of the types `firsts` than in another.
 
     Genes are ordered by squared difference over its variance, and ties share a rank. Ranks end at `depth`.
     """
     n_types, n_genes = means.shape
-    ranks = np.empty(n_genes, np.int32)
-    ranks[:] = UNRANKED
-    scores, leaders, leader_scores = (
-        np.empty(n_genes, np.float32),
-        np.empty(depth, np.uint32),
-        np.empty(depth, np.float32),
-    )
-    for second in range(n_types):
-        for gene in range(n_genes):
-            gap = means[first, gene] - means[second, gene]
-            scores[gene] = gap * abs(gap) / (variances[first, gene] + variances[second, gene])
-        n, cutoff = 0, np.float32(0)
-        for start in range(0, n_genes, _STRIDE):
-            stretch, contenders = scores[start : start + _STRIDE], 0
-            for p in range(len(stretch)):
-                contenders += stretch[p] > cutoff
-            for p in range(len(stretch) if contenders else 0):
-                if stretch[p] > cutoff:
-                    n = min(n + 1, depth)
-                    place = n - 1
-                    while place > 0 and leader_scores[place - 1] < stretch[p]:
-                        leaders[place], leader_scores[place] = leaders[place - 1], leader_scores[place - 1]
-                        place -= 1
-                    leaders[place], leader_scores[place] = start + p, stretch[p]
-                    cutoff = leader_scores[n - 1] if n == depth else cutoff
-        rank = 0
-        for place in range(n):
-            if leader_scores[place] <= cutoff:  # others with the last score may have been cut off
-                break
-            if leader_scores[place] < leader_scores[rank]:
-                rank = place
-            ranks[leaders[place]] = min(ranks[leaders[place]], rank)
+    heaps = np.zeros((len(firsts), n_types, depth + 1), np.int64)
+    heaps[..., -1] = np.iinfo(np.int64).max
+    scores = np.zeros(n_genes + -n_genes % _STRIDE, np.float32)
+    for first, own_heaps in zip(firsts, heaps, strict=True):
+        _find_leaders(means, variances, first, scores, scores.view(np.int32), own_heaps)
+    keys = np.sort(heaps[..., :-1])[..., ::-1]
+    best, leaders = keys >> 32, keys & 0xFFFFFFFF
+    places = np.maximum.accumulate(np.arange(depth, dtype=np.int32) * (best < np.roll(best, 1, axis=2)), axis=2)
+    ranks, is_ranked = np.full(n_genes, UNRANKED, np.int32), best > best[..., -1:]  # the last may have had equals
+    np.minimum.at(ranks, leaders[is_ranked], places[is_ranked])
     return ranks
 
 
@@ -58,9 +66,7 @@ def pair_ranks(shares: np.ndarray, variances: np.ndarray, n_genes: int, n_thread
         return np.zeros(shares.shape[1], np.int32)
     depth = min(2 * n_genes // n_types + 2, shares.shape[1] + 1)
 
-    def rank(types: np.ndarray) -> np.ndarray:
-        return np.min([best_pair_ranks(shares, variances, k, depth) for k in types], axis=0)
-
-    parts = np.array_split(np.arange(n_types), 1 + n_types // 8)
+    parts = np.array_split(np.arange(n_types), 2 + n_types // 12)
+    rank = partial(best_pair_ranks, shares, variances, depth=depth)
     ranks = np.min(list(thread_map(rank, parts, n_threads, "Ranking genes")), axis=0)
     return np.where(ranks <= np.sort(ranks)[:n_genes][-1], ranks, UNRANKED)

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from scadroit._model.markers import best_markers, other_types
-from scadroit._model.nnls import solve_nonnegative
+from scadroit._model.nnls import solve_one_nonnegative
 from scadroit._model.pair_ranks import UNRANKED, pair_ranks
 from scadroit._model.settings import Settings
 from scadroit._reference.profiles import Profiles
@@ -102,7 +102,7 @@ def fit_platform(totals: np.ndarray, profiles: Profiles, weights: np.ndarray, se
         weighted = slopes * (weights * robust * precision)
         gram = weighted @ slopes.T
         gram[np.diag_indices_from(gram)] *= 1 + 1e-6
-        step = solve_nonnegative(gram, (weighted @ (residuals + amounts @ slopes))[None])[0] - amounts
+        step = solve_one_nonnegative(gram, weighted @ (residuals + amounts @ slopes)) - amounts
         amounts += 0.7 * step  # a full step overshoots on the log scale
         if np.abs(step).sum() < 1e-3 * amounts.sum():
             break

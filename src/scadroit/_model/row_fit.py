@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from scadroit._blocks.block import Block
-from scadroit._blocks.jit import inlined, kernel
+from scadroit._blocks.jit import in_place, inlined
 from scadroit._model.nnls import minimize
 
 _EM_STEPS = 4
@@ -34,6 +35,11 @@ def costs_of(model: RowModel) -> np.ndarray:
     return (model.profiles @ (1 / model.linear)).astype(np.float64) * (not model.dense)
 
 
+def quadratic_of(model: RowModel) -> np.ndarray | None:
+    """Give `None` for sparse rows, so that a kernel is compiled with only the branches that its rows take."""
+    return model.quadratic if model.dense else None
+
+
 @inlined
 def dot(matrix: np.ndarray, row: int, vector: np.ndarray, n: int) -> np.float32:
     """Multiply the first `n` entries of a matrix's row and of a vector."""
@@ -56,35 +62,25 @@ def mix(profiles: np.ndarray, amounts: np.ndarray, means: np.ndarray, n: int) ->
 
 
 @inlined
-def _spread(block: Block, row: int, counts: np.ndarray) -> None:
-    for j in range(len(counts)):
-        counts[j] = 0
-    for p in range(block.starts[row], block.ends[row]):
-        counts[block.indices[p]] = block.data[p]
-
-
-@kernel
 def load_row(block: Block, row: int, model: RowModel, counts: np.ndarray, profiles: np.ndarray) -> int:
     """Give the number of entries to work on: all genes of a dense row, or else those with counts.
 
     For the latter, the counts are weighted and their genes' profiles are gathered.
     """
-    if model.dense:
-        _spread(block, row, counts)
-        return block.n_columns
-    values, genes = block.data[block.starts[row] : block.ends[row]], block.indices[block.starts[row] : block.ends[row]]
-    for j in range(len(genes)):
-        counts[j] = values[j] / model.linear[genes[j]]
-    for k in range(len(profiles)):
-        for j in range(len(genes)):
-            profiles[k, j] = model.profiles[k, genes[j]]
-    padded = (len(genes) + _LANES - 1) // _LANES * _LANES
-    for j in range(len(genes), padded):
+    start, n_values = np.uint64(block.starts[row]), np.uint64(block.ends[row] - block.starts[row])
+    n = block.n_columns if model.dense else (np.int64(n_values) + _LANES - 1) // _LANES * _LANES
+    for j in range(n):
         counts[j] = 0
-    return padded
+    for p in range(n_values):
+        value, gene = block.data[start + p], block.indices[start + p]
+        counts[gene if model.dense else p] = value if model.dense else value / model.linear[gene]
+    for k in range(0 if model.dense else len(profiles)):
+        for p in range(n_values):
+            profiles[k, p] = model.profiles[k, block.indices[start + p]]
+    return n  # type: ignore[return-value]
 
 
-@kernel
+@register_jitable
 def row_buffers(model: RowModel) -> tuple[np.ndarray, np.ndarray]:
     """Give room for `load_row`'s profiles, and for five vectors as long as a row."""
     n_rows, room = len(model.profiles) + 5, (model.profiles.shape[1] // _LANES + 1) * _LANES + 16
@@ -95,22 +91,39 @@ def row_buffers(model: RowModel) -> tuple[np.ndarray, np.ndarray]:
 
 
 @inlined
+def fill_derivatives(
+    linear: np.ndarray,
+    quadratic: np.ndarray | None,
+    counts: np.ndarray,
+    means: np.ndarray,
+    slopes: np.ndarray,
+    curvatures: np.ndarray,
+    n: int,
+) -> None:
+    """Set the likelihood's first and negated second derivatives in the means, less the constant of sparse rows."""
+    for j in range(n):
+        count, mean = counts[j], means[j]
+        if quadratic is None:
+            precision = np.float32(1) / mean
+            slope = observed = count * precision
+        else:
+            ratio = linear[j] + quadratic[j] * mean
+            precision = np.float32(1) / (mean * ratio)
+            slope = (count - mean) * precision
+            observed = np.float32(1) + slope * (ratio + quadratic[j] * mean)
+            observed = observed if observed > 0.5 else np.float32(0.5)  # never far below the expected curvature
+        slopes[j], curvatures[j] = slope, observed * precision
+
+
+@inlined
 def differentiate(
     model: RowModel, counts: np.ndarray, means: np.ndarray, slopes: np.ndarray, curvatures: np.ndarray, n: int
 ) -> None:
-    """Set the likelihood's first and negated second derivatives in the means, less the constant of sparse rows."""
+    """Call `fill_derivatives` for either kind of row."""
     if model.dense:
-        for j in range(n):
-            ratio = model.linear[j] + model.quadratic[j] * means[j]
-            precision = np.float32(1) / (means[j] * ratio)
-            slopes[j] = (counts[j] - means[j]) * precision
-            observed = np.float32(1) + slopes[j] * (ratio + model.quadratic[j] * means[j])
-            curvatures[j] = max(observed, np.float32(0.5)) * precision  # never far below the expected one
+        fill_derivatives(model.linear, model.quadratic, counts, means, slopes, curvatures, n)
     else:
-        for j in range(n):
-            inverse = np.float32(1) / means[j]
-            slopes[j] = counts[j] * inverse
-            curvatures[j] = counts[j] * inverse * inverse
+        fill_derivatives(model.linear, None, counts, means, slopes, curvatures, n)
 
 
 @inlined
@@ -119,18 +132,19 @@ def fill_hessian(
 ) -> None:
     """Set the Hessian among the `chosen` types, two rows at a time to halve the reading."""
     for a in range(0, n_chosen, 2):
-        next_a = min(a + 1, n_chosen - 1)
+        next_a = a + (a + 1 < n_chosen)
         first, second = chosen[a], chosen[next_a]
         for b in range(0, next_a + 1, 2):
-            next_b = min(b + 1, next_a)
+            next_b = b + (b < next_a)
             third, fourth = chosen[b], chosen[next_b]
             sum_13 = sum_14 = sum_23 = sum_24 = np.float32(0)
             for j in range(n):
                 left, right = profiles[first, j] * curvatures[j], profiles[second, j] * curvatures[j]
-                sum_13 += left * profiles[third, j]
-                sum_14 += left * profiles[fourth, j]
-                sum_23 += right * profiles[third, j]
-                sum_24 += right * profiles[fourth, j]
+                upper, lower = profiles[third, j], profiles[fourth, j]
+                sum_13 += left * upper
+                sum_14 += left * lower
+                sum_23 += right * upper
+                sum_24 += right * lower
             hessian[a, b] = hessian[b, a] = sum_13
             hessian[a, next_b] = hessian[next_b, a] = sum_14
             hessian[next_a, b] = hessian[b, next_a] = sum_23
@@ -145,86 +159,100 @@ def _advance(
 
     Returns the part of the way that is left, and the squared length of the whole way.
     """
-    distance, n_steep = np.float32(0), np.int32(0)
+    distance, n_steep, left = np.float32(0), np.int32(0), np.float32(0)
     for j in range(n):
-        change = target_means[j] - means[j]
-        distance += curvatures[j] * change * change
-        n_steep = np.int32(n_steep + ((counts[j] > 0) & (target_means[j] < np.float32(0.1) * means[j])))
-    left = np.float32(0)
+        mean, target = means[j], target_means[j]
+        distance += curvatures[j] * (target - mean) * (target - mean)
+        n_steep = np.int32(n_steep + ((counts[j] > 0) & (target < np.float32(0.1) * mean)))
     for j in range(n if n_steep else 0):
-        if counts[j] > 0 and target_means[j] < np.float32(0.1) * means[j]:
-            left = max(left, np.float32(1) - np.float32(0.9) * means[j] / (means[j] - target_means[j]))
+        mean, target = means[j], target_means[j]
+        if counts[j] > 0 and target < np.float32(0.1) * mean:
+            needed = np.float32(1) - np.float32(0.9) * mean / (mean - target)
+            left = needed if needed > left else left
     for j in range(n):
-        means[j] = target_means[j] + left * (means[j] - target_means[j])
+        target = target_means[j]
+        means[j] = target + left * (means[j] - target)
     return left, distance
 
 
-@kernel
 def fit_rows(block: Block, model: RowModel, costs: np.ndarray, amounts: np.ndarray, warm: bool) -> None:
     """Maximise each row's likelihood, in place. Unless `warm`, `amounts` start as rough shares.
 
     After a few EM steps, each Newton step is a non-negative least-squares problem over the types that are present or
     would gain.
     """
-    n_types = len(model.profiles)
-    profiles, vectors = row_buffers(model)
-    counts, means, target_means, slopes, curvatures = vectors[0], vectors[1], vectors[2], vectors[3], vectors[4]
-    gains, target, solution = np.empty(n_types), np.empty(n_types), np.empty(n_types)
-    hessian, linear, work = np.empty((n_types, n_types)), np.empty(n_types), np.empty((n_types + 1, n_types))
-    chosen, free = np.empty(n_types, np.uint32), np.empty(n_types, np.uint32)
-    coverage = 0.0
-    for k in range(n_types):
-        for j in range(block.n_columns):
-            coverage += model.profiles[k, j] / n_types
+    n_types, coverage = len(model.profiles), model.profiles.sum(dtype=np.float64) / len(model.profiles)
+    room = *row_buffers(model), np.empty((2 * n_types + 5, n_types)), np.empty((2, n_types), np.uint32)
+    _fit_rows(block, model, quadratic_of(model), costs, coverage, amounts, warm, *room)
 
+
+@in_place
+def _fit_rows(
+    block: Block,
+    model: RowModel,
+    quadratic: np.ndarray | None,
+    costs: np.ndarray,
+    coverage: float,
+    amounts: np.ndarray,
+    warm: bool,
+    profiles: np.ndarray,
+    vectors: np.ndarray,
+    per_type: np.ndarray,
+    indices: np.ndarray,
+) -> None:
+    n_types, chosen, free = len(costs), indices[0], indices[1]
+    counts, means, target_means, slopes, curvatures = vectors[0], vectors[1], vectors[2], vectors[3], vectors[4]
+    gains, target, solution, linear = per_type[0], per_type[1], per_type[2], per_type[3]
+    hessian, work = per_type[4:], per_type[4 + n_types :]
+    n_em = 0 if warm or model.dense else _EM_STEPS
     for i in range(len(amounts)):
-        x, values, size = amounts[i], block.data[block.starts[i] : block.ends[i]], 0.0
-        for j in range(len(values)):
-            size += values[j] / coverage
-        for k in range(n_types):
-            x[k] = target[k] = x[k] if warm else x[k] * size
+        x, size = amounts[i], 0.0
+        for p in range(np.uint64(block.starts[i]), np.uint64(block.ends[i])):
+            size += block.data[p] / coverage
+        for k in range(0 if warm else n_types):
+            x[k] *= size
         if size == 0:
             continue
         n = load_row(block, i, model, counts, profiles)
-        n_em = 0 if warm or model.dense else _EM_STEPS
         for step in range(n_em + _MAX_NEWTON_STEPS):
             if step <= n_em:
                 mix(profiles, x, means, n)
-            differentiate(model, counts, means, slopes, curvatures, n)
+            fill_derivatives(model.linear, quadratic, counts, means, slopes, curvatures, n)
+            n_chosen: int = np.int64(0)  # type: ignore[assignment]
             for k in range(n_types):
-                gains[k] = dot(profiles, k, slopes, n) - costs[k]
+                gains[k] = gain = dot(profiles, k, slopes, n) - costs[k]
+                if step < n_em:
+                    x[k] = amount = x[k] * (1 + gain / costs[k])
+                    target[k] = amount * (amount > 0.05 * size)
+                else:
+                    start, target[k] = target[k] if step else x[k], 0
+                    chosen[n_chosen], solution[n_chosen] = k, start
+                    n_chosen += model.dense | (start > 0) | (gain > 0)
             if step < n_em:
-                for k in range(n_types):
-                    x[k] *= 1 + gains[k] / costs[k]
-                    target[k] = x[k] if x[k] > 0.05 * size else 0
                 continue
 
-            n_chosen = 0
-            for k in range(n_types):
-                if model.dense or target[k] > 0 or gains[k] > 0:
-                    chosen[n_chosen], solution[n_chosen] = k, target[k]
-                    n_chosen += 1
-                target[k] = 0
             fill_hessian(profiles, curvatures, chosen, n_chosen, hessian, n)
             for a in range(n_chosen):
                 k, damping = chosen[a], _RIDGE * hessian[a, a]
-                if model.dense:
-                    linear[a] = gains[k] + model.pseudocount / x[k]
-                    for b in range(n_types):
-                        linear[a] += hessian[a, b] * x[b]
-                    # The primal-dual curvature of the log prior, which lands a vanishing type in one step.
-                    damping += max(model.pseudocount / x[k], -gains[k]) / x[k]
+                if quadratic is None:
+                    slope = 2 * gains[k] + costs[k]  # the gradient, plus the Hessian times all of x
                 else:
-                    linear[a] = 2 * gains[k] + costs[k]  # the gradient, plus the Hessian times all of x
+                    pull = model.pseudocount / x[k]
+                    slope = gains[k] + pull
+                    for b in range(n_types):
+                        slope += hessian[a, b] * x[b]
+                    # The primal-dual curvature of the log prior, which lands a vanishing type in one step.
+                    damping += (pull if pull > -gains[k] else -gains[k]) / x[k]
                 hessian[a, a] += damping
-                linear[a] += damping * x[k]
+                linear[a] = slope + damping * x[k]
             minimize(hessian, linear, solution[:n_chosen], work, free)
             for a in range(n_chosen):
-                target[chosen[a]] = max(solution[a], 0.1 * x[a]) if model.dense else solution[a]
+                least = 0.0 if quadratic is None else 0.1 * x[a]
+                target[chosen[a]] = solution[a] if solution[a] > least else least
 
             mix(profiles, target, target_means, n)
             left, distance = _advance(counts, curvatures, means, target_means, n)
             for k in range(n_types):
                 x[k] = target[k] + left * (x[k] - target[k])
-            if left == 0 and distance < (_DENSE_TOLERANCE if model.dense else _SPARSE_TOLERANCE):
+            if left == 0 and distance < (_SPARSE_TOLERANCE if quadratic is None else _DENSE_TOLERANCE):
                 break

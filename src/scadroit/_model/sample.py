@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from scadroit._blocks.block import Block, as_csr
+from scadroit._blocks.block import Block, view_as_csr
 from scadroit._model.problem import Problem
 from scadroit._model.settings import Settings
 
@@ -44,6 +44,11 @@ class Sample:
         row_weights = row_weights * self.weights[:, None]
         return (self.counts.T @ (row_weights / row_weights.sum(axis=0) / self.totals[:, None]).astype(np.float32)).T
 
+    def variance(self) -> np.ndarray:
+        """Give the variance of each gene's share. It leaves out counting noise."""
+        per_count = (self.weights / self.totals**2 / len(self)).astype(np.float32)
+        return np.maximum(count_pairs(self.counts).T @ per_count - self.mean**2, 0)
+
     def shares(self, genes: np.ndarray) -> np.ndarray:
         """Give rows by these genes, as shares of each row."""
         return self.counts[:, genes].toarray() / self.totals[:, None]
@@ -64,5 +69,10 @@ class Sample:
         return 1 / (1 + self.mean * np.count_nonzero(self.mean > 1e-9) / 3)
 
 
+def count_pairs(counts: sparse.csr_array) -> sparse.csr_array:
+    """Give `y * (y - 1)`, which stands for the squared mean of `y`."""
+    return sparse.csr_array((counts.data * (counts.data - 1), counts.indices, counts.indptr), counts.shape)
+
+
 def _as_list(block: Block) -> list[sparse.csr_array]:
-    return [as_csr(block)]
+    return [view_as_csr(block)]
