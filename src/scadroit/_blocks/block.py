@@ -95,7 +95,7 @@ def _trimmed(block: Block, n_values: int) -> Block:
 
 
 def _compress(dense: np.ndarray) -> Block:
-    block = _room(np.count_nonzero(dense != 0), *dense.shape)
+    block = _room(int(np.count_nonzero(dense != 0)), *dense.shape)
     return _trimmed(block, _copy_nonzero(dense, block.data, block.indices, block.ends))
 
 

@@ -35,7 +35,7 @@ from scadroit._storage.references import ReferenceLike, has_own_reference
 from scadroit._storage.results import DEFAULT_KEY, read_result, write_result
 from scadroit._storage.verdict import log_verdict
 from scadroit.tl._choose_reference import CellTypes, choose_reference, default_fractions, type_entries
-from scadroit.tl._findings import lookalike_table, refuse_unsupported, support_table, unknown_table
+from scadroit.tl._findings import contradiction, lookalike_table, refuse_unsupported, support_table, unknown_table
 
 
 @shared_docs
@@ -221,6 +221,7 @@ def deconvolve(
         "support": support_table(
             list(fits.values()), pd.DataFrame(per_row["proportions"], copy=False).mean().to_numpy()
         ),
+        "contradiction": next(filter(None, map(contradiction, fits.values())), None),
         "unknown": unknown_table(fits, per_row["unexplained"]),
         "model": model,
     }

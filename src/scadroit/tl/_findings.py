@@ -13,17 +13,23 @@ from scadroit._model.settings import Settings
 _N_NAMED_MARKERS = 10
 
 
+def contradiction(fit: Fit) -> str | None:
+    """Say how the types' own markers contradict a library's result, if they do."""
+    types, support = fit.problem.reference.types, fit.support
+    if not support.is_contradicted(fit.learned.model.platform_variance, Settings()):
+        return None
+    if support.correlation < Settings.needed_correlation:
+        return f"the genes' levels are unrelated to the reference's (correlation {support.correlation:.2f})"
+    worst = types[np.argsort(np.nan_to_num(support.shares * np.log(support.ratios)))[:3]]
+    return (
+        f"the markers of {listing(worst)} and the other types are at {support.overall:.0%} of the level that the best "
+        "fit implies"
+    )
+
+
 def refuse_unsupported(fit: Fit, library: str | None) -> None:
-    """Refuse a library whose result the types' own markers contradict."""
-    if fit.support.is_contradicted(fit.learned.model.platform_variance, Settings()):
-        types, support = fit.problem.reference.types, fit.support
-        worst = types[np.argsort(np.nan_to_num(support.shares * np.log(support.ratios)))[:3]]
-        cause = (
-            f"the genes' levels are unrelated to the reference's (correlation {support.correlation:.2f})"
-            if support.correlation < Settings.needed_correlation
-            else f"the markers of {listing(worst)} and the other types are at {support.overall:.0%} of the level that "
-            "the best fit implies"
-        )
+    """Refuse a library whose result is contradicted."""
+    if cause := contradiction(fit):
         raise ValueError(
             f"The reference does not suit {'these mixtures' if library is None else f'the library {library!r}'}: "
             f"{cause}. Use a reference of the same tissue and species, and check that each gene's name stands beside "
