@@ -49,7 +49,7 @@ def test_a_change_is_found_in_its_type_at_its_size(cohort):
     table = sa.tl.differential_expression(cohort, "~ ill")
     assert found(table) == PLANTED
     np.testing.assert_allclose(table["log2_fold_change"][:2], 1.5, atol=0.3)
-    np.testing.assert_allclose(2 * stats.norm.sf(table["stat"].abs()[2:]), table["pvalue"][2:], rtol=1e-6)
+    assert set(table.nlargest(2, "stat")["gene"]) == {MARKER, SHARED}
     assert not table["type_unknown"].any()
     assert toy.snapshot(cohort) == before
     only = sa.tl.differential_expression(md.MuData({"bulk": cohort}), "A ~ ill")

@@ -29,7 +29,8 @@ def volcano(
 ) -> Drawn:
     """Draw each gene's fold change against its p-value, in a panel for each cell type.
 
-    Genes with an adjusted p-value below 0.05 are red if they rise, and blue if they fall.
+    Genes with an adjusted p-value below 0.05 are red if they rise, and blue if they fall. Genes whose type
+    is in doubt lie along the bottom, however much they change.
 
     Parameters
     ----------
@@ -71,10 +72,10 @@ def volcano(
     if cell_types is not None:
         wanted = storable_names([cell_types] if isinstance(cell_types, str) else map(as_text, cell_types))
         names = [names[k] for k in type_positions(wanted, names, names, "cell_types")]
-    canvas = open_canvas(ax, len(names), panel_size or (2.1, 2.0), ncols=ncols, gap=(0.5, 0.85))
+    canvas = open_canvas(ax, len(names), panel_size or (2.1, 2.0), ncols=ncols, gap=(0.5, 1.0))
     for panel, name in zip(canvas.axes, names, strict=True):
         _draw(panel, name, panels[name].sort_values("pvalue", ascending=False), n_genes)
-    canvas.label(f"log2 fold change, {term}", "-log10 p")
+    canvas.label(f"log2 fold change\n{term}", "-log10 p")
     return canvas.finish(show)
 
 

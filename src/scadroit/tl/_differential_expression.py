@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from scadroit._blocks.block import column_sums
 from scadroit._blocks.threads import serial_blas, thread_count
@@ -69,9 +68,9 @@ def differential_expression(
     `log2_fold_change`, `se`
         The change in the type's expression against the first group, or for one unit of a number, and its error.
     `pvalue`, `padj`
-        For a change in this type, before and after the Benjamini-Hochberg correction over the term's rows.
+        For a change in this type, before and after a weighted Benjamini-Hochberg correction over the term's rows.
     `stat`
-        The p-value as a z-score with the sign of the change, for ranking and enrichment.
+        The fold change over its error, for ranking and enrichment.
     `cpm`
         The type's mean expression, in counts per million.
     `gene_log2_fold_change`, `gene_padj`
@@ -169,11 +168,10 @@ def _table(
 ) -> pd.DataFrame:
     found, gene_padj = changes.adjusted[:, :-1] < LEVEL, changes.adjusted[:, -1]
     tested = tested | found  # a gene that is switched on starts from nothing
-    stat = -special.ndtri(np.maximum(changes.pvalues, 1e-300) / 2) * np.sign(changes.log2_fold_changes)
     per_type = {
         "log2_fold_change": changes.log2_fold_changes[:, :-1],
         "se": changes.errors[:, :-1],
-        "stat": stat[:, :-1],
+        "stat": (changes.log2_fold_changes / changes.errors)[:, :-1],
         "pvalue": changes.pvalues[:, :-1],
         "padj": changes.adjusted[:, :-1],
         "cpm": cpm,
