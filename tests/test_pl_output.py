@@ -123,7 +123,7 @@ def test_a_type_without_a_colour_gets_the_one_that_scanpy_gives_its_cluster():
     cells = toy.cells(toy.profiles(list("ABCDEFGHIJKL")))
     sa.tl.adroit_reference(cells, "cell_type", mask_obs=(cells.obs["cell_type"] != "B").to_numpy())
     mixed = cells[::10].copy()
-    sa.tl.deconvolve(mixed, cells, method="nnls", cell_types=["L", "C", "A"])
+    sa.tl.deconvolve(mixed, cells, method="nnls", cell_types=["L", "C", "A"], check=False)
     cells.obsm["X_umap"] = np.zeros((cells.n_obs, 2))
     sc.pl.umap(cells, color="cell_type", show=False)
     assert list(sa.get.proportions(mixed).var["color"]) == [cells.uns["cell_type_colors"][k] for k in (11, 2, 0)]

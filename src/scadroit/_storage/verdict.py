@@ -23,7 +23,8 @@ _RARE = 0.005  # a type under this mean share is too rare to judge, unless it re
 _COMMON = 0.1
 _NOTABLE = 0.05  # the unexplained share that complete references stay under
 _STANDS_OUT = 0.2  # by this much more unexplained than the median sample
-_GOOD, _POOR = 0.9, 0.5  # of the sample, in types that are explained and borne out
+_GOOD = 0.9  # of the tissue, explained by types that are not contradicted
+_POOR = 0.5  # of the estimate, in types that are
 _MOST_NAMED = 12
 
 
@@ -82,18 +83,15 @@ def judge(result: Result) -> Verdict:
         trust[:] = "not trusted: the reference does not suit"
         remedy = "Use a reference of the same tissue and species, and check that each gene has its own name."
         return Verdict(suitability, {"Reference": opening}, [remedy], trust)
+    drop = "Merge the doubtful types with related ones in the reference, or leave them out with " + option("cell_types")
+    add_up = "Add look-alikes up with " + either("scadroit.tl.merge_types.", "--merge NAME=A,B.")
     steps = {
         "Look up the genes in excess, and add the cell type that they mark to the reference.": rest >= _NOTABLE,
-        "Merge the doubtful types with related ones in the reference, or fit again without them, using "
-        + option("cell_types")
-        + ".": len(doubts) > 0,
-        either("Add look-alikes up with scadroit.tl.merge_types.", "Add look-alikes up with --merge NAME=A,B."): bool(
-            sums
-        ),
+        drop + ".": len(doubts) > 0,
+        add_up: len(sums) > 0,
         "Average over neighbours, use larger bins, or use coarser labels.": shallow,
         "Check the origin and quality of the rows that stand out before you use them.": len(odd) > 0,
-        "Compare a type between rows: such differences are more certain than the shares themselves.": len(unexplained)
-        > 1,
+        "Compare a type between rows: such differences are more certain than the shares themselves.": True,
     }
     found = {heading: text for heading, text in findings.items() if text}
     return Verdict(suitability, found, [step for step, applies in steps.items() if applies], trust)
@@ -115,13 +113,14 @@ def _suitability(
         return "unchecked", "Its types' markers were not checked against these data."
     contradicted = shares[support < Settings.min_support].sum()
     sound = (1 - rest) * (1 - contradicted)
+    borne_out = shares[support >= Settings.min_support].sum()
     evidence = (
-        f"Types whose markers bear them out make up {_percent(shares[support >= Settings.min_support].sum())} of the "
+        f"Types whose markers bear them out make up {_percent(borne_out)} of the estimate, and {_percent(rest)} of "
+        "the RNA is unexplained."
     )
-    evidence += f"estimate, and {_percent(rest)} of the RNA is unexplained."
     if sound >= _GOOD:
         return "good", f"It suits these data. {evidence}"
-    if sound >= _POOR or contradicted < 1 - _POOR:
+    if contradicted <= _POOR:
         return "partial", f"It suits these data in part. {evidence}"
     return "poor", f"It does not suit these data, so do not use these proportions. {evidence}"
 
