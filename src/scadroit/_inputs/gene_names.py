@@ -15,11 +15,20 @@ import pyarrow.compute as pc
 
 from scadroit._inputs import gene_table
 from scadroit._inputs.labels import as_text
-from scadroit._inputs.spellings import NO_NAME, as_arrow, capitals, ensembl_ids, r_names, symbols, unambiguous
+from scadroit._inputs.spellings import (
+    NO_NAME,
+    as_arrow,
+    capitals,
+    containing,
+    ensembl_ids,
+    r_names,
+    symbols,
+    unambiguous,
+)
 
 _OTHER_THAN_SYMBOL = r"ENS(MUS)?G\d|^(\d+|ND\dL?|COX\d|ATP\d|CYTB)$"  # the last are NCBI's, for MT-ND1 and so on
 _NO_GENE = (
-    r"(?i)(?:neg(?:ative)?[-_ ]?(?:control|prb|probe)|(?:unassigned|deprecated)[-_]?(?:codeword|ENS)|blank[-_. ]?\d"
+    r"(?i)^(?:neg(?:ative)?[-_ ]?(?:control|prb|probe)|(?:unassigned|deprecated)[-_]?(?:codeword|ENS)|blank[-_. ]?\d"
     r"|negative\d|systemcontrol|falsecode|intergenic[-_]region|antisense[-_]|ERCC[-_.]\d{5})"
 )
 _ENTREZ_HEADING = re.compile(r"entrez|ncbi|^gene.?ids?$", re.IGNORECASE)
@@ -116,7 +125,7 @@ def _species(names: pd.Index) -> tuple[int, float]:
         return 0, 0.0
     known = gene_table.look_up(as_arrow(some)) >= 0
     # Most symbols are in both, and mouse ones are written Actb. In capitals, the others decide.
-    is_mouse_style = np.array([not name.isupper() for name in some], bool)
+    is_mouse_style = np.array([not name.isupper() for name in some.tolist()], bool)
     species = int(np.argmax((known * (1 + 0.1 * np.array([~is_mouse_style, is_mouse_style]))).sum(axis=1)))
     return species, known[species].mean()
 
@@ -190,7 +199,7 @@ def _are_of_one_kind(ours: pd.Index, theirs: pd.Index) -> bool:
 
 
 def _are_numbers(names: pd.Index) -> bool:
-    given = [str(name) for name in names[:: 1 + len(names) // 200] if name]
+    given = [str(name) for name in names[:: 1 + len(names) // 200].tolist() if name]
     return sum(name.replace(".", "", 1).isdecimal() for name in given) > 0.9 * len(given)
 
 
@@ -210,7 +219,9 @@ def is_mitochondrial(table: pd.DataFrame) -> np.ndarray:
     for column in _columns_of_names(table):
         given = _names(table, column)
         names = as_arrow(given)
-        is_marked = pc.match_substring_regex(symbols(names), "^mt[-.:_]", ignore_case=True)
+        is_marked = containing(pc.ascii_lower(names), "mt")
+        marks = pc.match_substring_regex(symbols(names.filter(is_marked)), "^mt[-.:_]", ignore_case=True)
+        is_marked = pc.replace_with_mask(is_marked, is_marked, marks)
         has_others = pc.any(pc.match_substring_regex(names, _OTHER_THAN_SYMBOL)).as_py()
         if has_others and not (_are_numbers(given) and (are_row_numbers(given) or not _are_entrez_ids(given))):
             is_marked = pc.or_(is_marked, pc.is_in(gene_table.keys_of(names), gene_table.mitochondrial_names()))
@@ -220,7 +231,7 @@ def is_mitochondrial(table: pd.DataFrame) -> np.ndarray:
 
 def is_gene(var: pd.DataFrame) -> np.ndarray:
     """Mask the features that measure a gene's RNA, unlike antibodies, guides, control probes, blanks and spike-ins."""
-    found = ~np.asarray(var.index.astype(str).str.match(_NO_GENE, na=False))
+    found = ~pc.match_substring_regex(as_arrow(var.index), _NO_GENE).fill_null(False).to_numpy(zero_copy_only=False)
     for name in var.columns.intersection(["feature_types", "feature_type"]):
         # CELLxGENE keeps biotypes under this name.
         if (is_rna := var[name].isin(["Gene Expression"]).to_numpy()).any():

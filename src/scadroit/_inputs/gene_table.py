@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -34,12 +35,15 @@ def keys_of(names: pa.Array) -> pa.Array:
 
 def look_up(names: pa.Array) -> np.ndarray:
     """Give the number of each name's gene in each of `SPECIES`, or -1."""
-    keys = keys_of(names).dictionary_encode()
-    positions = pc.index_in(_table()["name"], keys.dictionary)
-    hits = _table().select(["gene", "mouse"]).filter(positions.is_valid())
-    genes = np.full((len(SPECIES), len(keys.dictionary)), -1)
-    genes[hits["mouse"].to_numpy().astype(int), positions.drop_null().to_numpy()] = hits["gene"].to_numpy()
-    return genes[:, keys.indices.to_numpy()]
+    keys = pd.Index(keys_of(names).to_numpy(zero_copy_only=False), object)
+    return np.array([genes[known.get_indexer(keys)] for known, genes in _by_species()])
+
+
+@cache
+def _by_species() -> list[tuple[pd.Index, np.ndarray]]:
+    """Give each species' names, which keep their hash table, and their genes. The last gene is for no name."""
+    names, genes, is_mouse = (_table()[column].to_numpy() for column in ("name", "gene", "mouse"))
+    return [(pd.Index(names[rows], object), np.append(genes[rows], -1)) for rows in (~is_mouse, is_mouse)]
 
 
 @cache

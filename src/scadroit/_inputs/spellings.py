@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from functools import reduce
+
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,13 +25,23 @@ def as_arrow(names: pd.Index) -> pa.Array:
 
 
 def _named(names: pa.Array) -> pa.Array:
-    return pc.if_else(pc.is_in(names, pa.array(NO_NAME, names.type)), None, names)
+    unnamed = pc.is_in(names, pa.array(NO_NAME, names.type))
+    return pc.if_else(unnamed, None, names) if unnamed.true_count else names
 
 
 def _replaced(names: pa.Array, pattern: str, replacement: str, where: pa.Array) -> pa.Array:
     """Run a regular expression only on the names that may need it."""
+    if not where.true_count:
+        return names
     where = where.fill_null(False)
     return pc.replace_with_mask(names, where, pc.replace_substring_regex(names.filter(where), pattern, replacement))
+
+
+def containing(names: pa.Array, *parts: str) -> pa.Array:
+    """Mask the names that hold any of these parts. One search of all the text spares most lists the work."""
+    text = (names.buffers()[2] or pa.py_buffer(b"")).to_pybytes()
+    masks = [pc.match_substring(names, part) for part in parts if part.encode() in text]
+    return reduce(pc.or_, masks, pa.array(np.zeros(len(names), bool))).fill_null(False)
 
 
 def ensembl_ids(names: pa.Array) -> pa.Array:
@@ -39,13 +52,14 @@ def ensembl_ids(names: pa.Array) -> pa.Array:
 def symbols(names: pa.Array) -> pa.Array:
     """Give the symbol in each compound name, and other names as they are."""
     names = pc.utf8_trim_whitespace(names)
-    names = _replaced(names, "_PAR_Y", "", pc.match_substring(names, "_PAR_Y"))
-    return _named(_replaced(names, _AROUND_SYMBOL, r"\1", pc.match_substring_regex(names, r"ENS|[| ]|^(GRC|hg|mm)")))
+    names = _replaced(names, "_PAR_Y", "", containing(names, "_PAR_Y"))
+    compound = containing(names, "ENS", "|", " ", "GRC", "hg", "mm")
+    return _named(_replaced(names, _AROUND_SYMBOL, r"\1", compound))
 
 
 def _dotted(names: pa.Array) -> pa.Array:
     names = pc.replace_substring(names, "-", ".")
-    return _replaced(names, r"[^A-Za-z0-9.]", ".", pc.match_substring_regex(names, r"[^A-Za-z0-9.]"))
+    return _replaced(names, r"[^A-Za-z0-9.]", ".", pc.invert(pc.ascii_is_alnum(names)))
 
 
 def r_names(names: pa.Array) -> pa.Array:

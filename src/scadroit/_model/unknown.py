@@ -19,7 +19,7 @@ from functools import cached_property
 import numpy as np
 
 from scadroit._model.count_model import CountModel
-from scadroit._model.nnls import solve_nonnegative
+from scadroit._model.nnls import solve_one_nonnegative
 from scadroit._model.platform import Platform
 from scadroit._model.sample import Sample
 from scadroit._model.settings import Settings, at
@@ -104,9 +104,7 @@ class Search:
     def _groups(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """Give each group's genes, their shares of the rows, and scores that are 1 in a typical rich row."""
         sample, settings, mean = self.sample, self.settings, self.sample.mean
-        per_count = (sample.weights / sample.totals**2 / len(sample)).astype(np.float32)
-        # y * (y - 1) stands for the squared mean, which leaves counting noise out of the variance.
-        variance = np.maximum(sample.counts.power(2).T @ per_count - sample.counts.T @ per_count - mean**2, 0)
+        variance = sample.variance()
         plausible = settings.foreign_fold * np.exp(settings.foreign_spread * np.sqrt(self._distrust))
         surplus = np.log((mean + variance / mean) / (self._ceiling * plausible + 1e-30)).clip(0, 5)
         priority = self.telling * surplus * mean * (variance > 0)
@@ -154,7 +152,7 @@ class Search:
         prior[:n_types, :n_types], centre = self._scale_precision, np.arange(len(gram)) < n_types
         noise = 0.01
         for _ in range(3):
-            fit = solve_nonnegative(gram / noise + prior, (sums / noise + prior @ centre)[None])[0]
+            fit = solve_one_nonnegative(gram / noise + prior, sums / noise + prior @ centre)
             squares = max(n_rows / tempering - 2 * fit @ sums + fit @ gram @ fit, 0)
             noise = (squares * tempering + 0.02) / (n_rows + 2) + self.settings.closure_floor
         return (
