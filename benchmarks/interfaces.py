@@ -2,6 +2,7 @@
 
 import io
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import anndata as ad
@@ -15,15 +16,11 @@ from speed import allocated_gb, seconds
 import scadroit as sa
 
 
-def best(work):
-    return min(seconds(work) for _ in range(2))
-
-
 def forms(folder):
     import dask.array as da
 
     def converted(convert):
-        return lambda adata, _: ad.AnnData(convert(adata.X), adata.obs, adata.var)
+        return lambda adata, _: ad.AnnData(convert(adata.X), adata.obs.copy(), adata.var, obsm=dict(adata.obsm))
 
     def stored(read):
         def store(adata, name):
@@ -50,27 +47,25 @@ def inputs():
     import mudata
 
     cells, mix = workloads.reference(6000, 20), workloads.mixtures(3000, 20, 8000, 4)
+    mix.obs["covariate"] = np.random.default_rng(0).normal(size=mix.n_obs)
     reference = sa.get.reference(sa.tl.adroit_reference(cells, "cell_type", sample_key="donor", copy=True))
-    table = {}
+
+    def timed(cells, mix, cells_mod=None, mod=None):
+        steps = {
+            "adroit_reference": partial(sa.tl.adroit_reference, cells, "cell_type", sample_key="donor", mod=cells_mod),
+            "deconvolve": partial(sa.tl.deconvolve, mix, reference, mod=mod),
+            "differential_expression": partial(sa.tl.differential_expression, mix, "~ covariate", mod=mod),
+        }
+        for name in ("intervals", "type_expression", "call_types", "purify"):
+            steps[name] = partial(getattr(sa.tl, name), mix, mod=mod)
+        return {name: seconds(work) for name, work in steps.items()}
+
+    timed(cells.copy(), mix.copy())  # compiles
     with tempfile.TemporaryDirectory() as folder:
-        for name, convert in forms(folder).items():
-            times = []
-            for _ in range(2):  # a view is a view only once
-                ours, theirs = convert(cells, f"cells{len(times)}"), convert(mix, f"mix{len(times)}")
-                times.append(
-                    (
-                        seconds(lambda: sa.tl.adroit_reference(ours, "cell_type", sample_key="donor")),  # noqa: B023
-                        seconds(lambda: sa.tl.deconvolve(theirs, reference)),  # noqa: B023
-                    )
-                )
-            table[name] = np.min(times, axis=0)
+        table = {name: timed(form(cells, "cells"), form(mix, "mix")) for name, form in forms(folder).items()}
     both = mudata.MuData({"cells": cells, "mix": mix})
-    table["MuData"] = [
-        best(lambda: sa.tl.adroit_reference(both, "cell_type", sample_key="donor", mod="cells")),
-        best(lambda: sa.tl.deconvolve(both, mod="mix")),
-    ]
-    table = pd.DataFrame(table, ["adroit_reference", "deconvolve"]).T.rename_axis("input")
-    show("Seconds for 6,000 cells and 3,000 spots of 20 types", table, 2)
+    table["MuData"] = timed(both, both, "cells", "mix")
+    show("Seconds for 6,000 cells and 3,000 spots of 20 types", pd.DataFrame(table).T.rename_axis("input"), 2)
 
 
 def drawn(plot, *arguments, **options):
@@ -94,18 +89,25 @@ def calls(n_cells, n_spots, n_types):
         "intervals": lambda: sa.tl.intervals(mix),
         "type_expression": lambda: sa.tl.type_expression(mix),
         "type_expression, one type": lambda: sa.tl.type_expression(mix, "type00"),
+        "differential_expression": lambda: sa.tl.differential_expression(mix, "~ covariate"),
+        "call_types": lambda: sa.tl.call_types(mix),
+        "purify": lambda: sa.tl.purify(mix),
+        "merge_types": lambda: sa.tl.merge_types(mix, {"both": ["type00", "type01"]}, key_added="merged"),
         "calibrate": lambda: sa.tl.calibrate(mix, mix.obsm["truth"].iloc[:10]),
         "associate": lambda: sa.tl.associate(mix, "~ covariate"),
         "cross_validate": lambda: sa.tl.cross_validate(cells, "cell_type", sample_key="donor", methods="likelihood"),
         "get.reference": lambda: sa.get.reference(cells),
         "get.proportions": lambda: sa.get.proportions(mix),
         "get.residuals": lambda: sa.get.residuals(mix),
+        "get.support": lambda: sa.get.support(mix),
         "get.cell_counts": lambda: sa.get.cell_counts(mix, "nuclei"),
         "sim.pseudobulk": lambda: sa.sim.pseudobulk(cells, "cell_type", n_samples=n_spots // 100),
         "sim.spots": lambda: sa.sim.spots(cells, "cell_type", n_spots=n_spots // 10),
         "metrics.evaluate": lambda: sa.metrics.evaluate(mix),
         "pl.spatial_pie": drawn(sa.pl.spatial_pie, mix),
         "pl.spatial_scatter": drawn(sa.pl.spatial_scatter, mix, color="type00"),
+        "pl.spatial_calls": drawn(sa.pl.spatial_calls, mix),
+        "pl.support": drawn(sa.pl.support, mix),
         "pl.composition": drawn(sa.pl.composition, mix),
         "pl.vs_truth": drawn(sa.pl.vs_truth, mix),
         "pl.reference": drawn(sa.pl.reference, cells),

@@ -137,11 +137,12 @@ def cohort():
 
 STEPS = {
     "Reference: sums and fits": "tl._reference.build_reference",
+    "Matching genes": "tl._deconvolve.align",
     "Checking the mixtures": "tl._deconvolve.open_libraries",
-    "Denoising": "_model.learning._group_profiles",
-    "Platform fit": "_model.learning._fit_platform",
-    "Choosing genes": "_model.learning._genes_for_rows",
-    "Adapting": "_model.learning._adapt",
+    "Denoising": "_model.learning.known_components",
+    "Choosing genes": "_model.learning.genes_for_rows",
+    "Platform fit and unknown types": "_model.learning._part_cohort",
+    "Adapting": "_model.learning.adapt",
     "Solving and judging rows": "tl._deconvolve.solve",
 }
 

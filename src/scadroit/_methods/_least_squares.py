@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from scadroit._blocks.block import Block, row_products
-from scadroit._model.nnls import solve_nonnegative
+from scadroit._model.nnls import solve_nonnegative, solve_one_nonnegative
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class LeastSquares:
 
     def coefficients(self, values: np.ndarray) -> np.ndarray:
         """Solve for one dense vector."""
-        return solve_nonnegative(self.gram, values[None] @ self.weighted_design)[0]
+        return solve_one_nonnegative(self.gram, values @ self.weighted_design)
 
     def __call__(self, block: Block) -> np.ndarray:
         """Give each row's amount of RNA from each type."""

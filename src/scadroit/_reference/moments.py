@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from scadroit._blocks.block import Block
-from scadroit._blocks.jit import kernel
+from scadroit._blocks.jit import in_place
 
 LOG_DEPTH = 1e4  # cells are scaled to this total before log1p, as in Scanpy and Seurat
 MAX_BINNED = 8  # counts up to this go in a histogram, from which their powers follow later
@@ -32,7 +32,7 @@ def accumulate(
     return counted[:n], sums[:n], large[:n_large]
 
 
-@kernel
+@in_place
 def _accumulate(
     block: Block,
     totals: np.ndarray,

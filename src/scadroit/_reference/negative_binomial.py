@@ -11,7 +11,7 @@ import math
 
 import numpy as np
 
-from scadroit._blocks.jit import kernel
+from scadroit._blocks.jit import in_place
 from scadroit._reference.moments import COUNT_BITS, MAX_BINNED
 
 _TOLERANCE = 1e-5  # of the last secant step; the error left after it is far smaller
@@ -34,7 +34,7 @@ def fit_dispersions(
     return dispersions
 
 
-@kernel
+@in_place
 def _refine(
     dispersions: np.ndarray,
     n_cells: float,
