@@ -117,7 +117,7 @@ def test_row_numbers_are_no_names(bulk):
     with pytest.raises(ValueError, match="Too few shared genes: 0"):
         sa.tl.deconvolve(ad.AnnData(bulk.X[:, :250]), cells)
     with pytest.warns(UserWarning, match="matched by position"):
-        sa.tl.deconvolve(ad.AnnData(bulk.X), cells)
+        sa.tl.deconvolve(ad.AnnData(bulk.X[:, ::-1]), cells)
 
 
 def test_a_chance_overlap_is_refused_but_a_panel_is_not(cells, bulk):

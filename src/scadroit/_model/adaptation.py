@@ -7,6 +7,7 @@ and one of each component's own. Rounds alternate between solving the rows and o
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +44,7 @@ def adapt(
     The model's variances hold `inflation`, which says how little a gene tells about a row, and not how much it varies.
     """
     rows = Rows(LocalSource.from_matrix(counts, n_threads), np.arange(counts.shape[0]))
-    amounts, start = rows.stack(model.solve), model.rows
+    amounts, start = rows.stack(partial(model.solve, rough=True)), model.rows
     shares = amounts[:, model.known] / (amounts[:, model.known].sum(axis=1, keepdims=True) + 1e-9)
     belief = _belief(shares, settings)
     precision = np.linalg.inv(_prior_covariance(model, shares, belief, settings)).astype(np.float32)
@@ -79,7 +80,7 @@ def adapt(
             profiles=start.profiles * np.exp(z), linear=start.linear * spread, quadratic=start.quadratic * spread
         )
         model = replace(model, rows=adapted)
-        amounts = rows.stack(model.solve, amounts)
+        amounts = rows.stack(partial(model.solve, rough=True), amounts)
     return model, amounts, belief
 
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.cluster.hierarchy import fcluster, linkage
-from scipy.spatial.distance import squareform
+import scipy  # loads its parts on first use
 
 from scadroit._blocks.block import Block, take_rows
 from scadroit._model.call_settings import CallSettings
@@ -33,10 +32,11 @@ def without_twins(model: CountModel) -> CountModel:
 def confused_classes(confusion: np.ndarray, settings: CallSettings) -> np.ndarray:
     """Give one number to the types that are often mistaken for each other."""
     sizes = np.sqrt(confusion.sum(axis=1) + 1)
-    distances = squareform(np.maximum(1 - confusion / np.outer(sizes, sizes), 0), checks=False)
+    distances = scipy.spatial.distance.squareform(np.maximum(1 - confusion / np.outer(sizes, sizes), 0), checks=False)
     if not len(distances):
         return np.zeros(1, int)
-    return fcluster(linkage(distances, "average"), 1 - settings.class_confusion, "distance") - 1
+    tree = scipy.cluster.hierarchy.linkage(distances, "average")
+    return scipy.cluster.hierarchy.fcluster(tree, 1 - settings.class_confusion, "distance") - 1
 
 
 @dataclass(frozen=True)

@@ -51,11 +51,11 @@ class CountModel:
         per_component = {name: getattr(self, name)[components] for name in ("to_types", "cohort", "surcharges")}
         return replace(self, rows=rows, **per_component)
 
-    def solve(self, block: Block, previous: np.ndarray | None = None) -> np.ndarray:
-        """Give the most likely amounts `x`, rows by components."""
+    def solve(self, block: Block, previous: np.ndarray | None = None, *, rough: bool = False) -> np.ndarray:
+        """Give the most likely amounts `x`, rows by components. If `rough`, to within a part of their error."""
         start, raised = (self.cohort + 1 / len(self.cohort)) / 2, 1 + self.surcharges
         amounts = np.tile(start, (len(block.starts), 1)) if previous is None else previous / raised
-        fit_rows(block, self.rows, costs_of(self.rows) * raised, amounts, previous is not None)
+        fit_rows(block, self.rows, costs_of(self.rows) * raised, amounts, previous is not None, rough=rough)
         amounts *= raised  # the surcharge chooses between components, and must not shrink the chosen one
         return amounts
 

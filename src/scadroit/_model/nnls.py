@@ -15,7 +15,7 @@ def minimize(gram: np.ndarray, linear: np.ndarray, x: np.ndarray, work: np.ndarr
     """
     size = len(x)
     factor, target = work, work[size]
-    n_free, n_factored, newest = 0, 0, -1
+    n_free, n_factored, newest, feasible = 0, 0, -1, False
     for k in range(size):
         if x[k] > 0:
             free[n_free] = k
@@ -52,11 +52,12 @@ def minimize(gram: np.ndarray, linear: np.ndarray, x: np.ndarray, work: np.ndarr
             for b in range(a):
                 target[b] -= factor[a, b] * target[a]
 
+        # Until a first target is feasible, all variables below zero leave at once, which saves a factoring for each.
         step, blocking = 1.0, -1
         for a in range(n_free):
             now, wanted = x[free[a]], target[a]
             if wanted <= 0 and now <= step * (now - wanted):
-                step, blocking = now / (now - wanted + 1e-300), a
+                step, blocking = now / (now - wanted + 1e-300) if feasible else 1.0, a
         for a in range(n_free - 1, -1, -1):
             value = x[free[a]]
             value += step * (target[a] - value)
@@ -68,7 +69,7 @@ def minimize(gram: np.ndarray, linear: np.ndarray, x: np.ndarray, work: np.ndarr
                 return
             continue
 
-        best_gain = 0.0
+        best_gain, feasible = 0.0, True
         for k in range(size):
             if x[k] == 0:
                 descent = linear[k]
@@ -84,7 +85,7 @@ def minimize(gram: np.ndarray, linear: np.ndarray, x: np.ndarray, work: np.ndarr
 
 def solve_one_nonnegative(gram: np.ndarray, linear: np.ndarray) -> np.ndarray:
     """Solve a single problem."""
-    x, size = np.zeros(len(linear)), len(linear)
+    x, size = np.ones(len(linear)), len(linear)
     minimize(gram, linear, x, np.empty((size + 1, size)), np.empty(size, np.uint32))
     return x
 

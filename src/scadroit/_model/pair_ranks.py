@@ -13,15 +13,20 @@ _STRIDE = 32
 
 @in_place
 def _find_leaders(
-    means: np.ndarray, variances: np.ndarray, first: int, scores: np.ndarray, bits: np.ndarray, heaps: np.ndarray
+    means: np.ndarray,
+    variances: np.ndarray,
+    firsts: np.ndarray,
+    scores: np.ndarray,
+    bits: np.ndarray,
+    heaps: np.ndarray,
 ) -> None:
-    """Keep, in a heap for each other type, the genes in which `first` exceeds it most, as `score << 32 | gene`.
+    """Keep, in a heap for each pair of types, the genes that the first has most in excess, as `score << 32 | gene`.
 
     `bits` is `scores` seen as integers, which have the same order if positive. A heap's last entry is a stopper.
     """
     size = heaps.shape[1] - 1
-    for second in range(len(means)):
-        heap = heaps[second]
+    for pair in range(len(heaps)):  # the few firsts stay in the cache while the seconds pass
+        heap, first, second = heaps[pair], firsts[pair % len(firsts)], pair // len(firsts)
         for gene in range(means.shape[1]):
             gap = means[first, gene] - means[second, gene]
             scores[gene] = gap * abs(gap) / (variances[first, gene] + variances[second, gene])
@@ -46,15 +51,14 @@ def best_pair_ranks(means: np.ndarray, variances: np.ndarray, firsts: np.ndarray
     Genes are ordered by squared difference over its variance, and ties share a rank. Ranks end at `depth`.
     """
     n_types, n_genes = means.shape
-    heaps = np.zeros((len(firsts), n_types, depth + 1), np.int64)
-    heaps[..., -1] = np.iinfo(np.int64).max
+    heaps = np.zeros((len(firsts) * n_types, depth + 1), np.int64)
+    heaps[:, -1] = np.iinfo(np.int64).max
     scores = np.zeros(n_genes + -n_genes % _STRIDE, np.float32)
-    for first, own_heaps in zip(firsts, heaps, strict=True):
-        _find_leaders(means, variances, first, scores, scores.view(np.int32), own_heaps)
-    keys = np.sort(heaps[..., :-1])[..., ::-1]
+    _find_leaders(means, variances, firsts, scores, scores.view(np.int32), heaps)
+    keys = np.sort(heaps[:, :-1])[:, ::-1]
     best, leaders = keys >> 32, keys & 0xFFFFFFFF
-    places = np.maximum.accumulate(np.arange(depth, dtype=np.int32) * (best < np.roll(best, 1, axis=2)), axis=2)
-    ranks, is_ranked = np.full(n_genes, UNRANKED, np.int32), best > best[..., -1:]  # the last may have had equals
+    places = np.maximum.accumulate(np.arange(depth, dtype=np.int32) * (best < np.roll(best, 1, axis=1)), axis=1)
+    ranks, is_ranked = np.full(n_genes, UNRANKED, np.int32), best > best[:, -1:]  # the last may have had equals
     np.minimum.at(ranks, leaders[is_ranked], places[is_ranked])
     return ranks
 

@@ -13,8 +13,9 @@ _EM_STEPS = 4
 _MAX_NEWTON_STEPS = 100
 _LANES = 32  # rows are padded to a multiple of this, so that loops over genes have no scalar tail
 _RIDGE = 1e-5  # of the Hessian's diagonal, well above float32's rounding
-# The squared length, in standard errors, of a step that ends the fit. Sparse rows converge quadratically.
-_SPARSE_TOLERANCE, _DENSE_TOLERANCE = 3e-2, 1e-6
+# The squared length, in standard errors, of a step that ends the fit. Sparse rows converge quadratically, and so need
+# no fine tolerance.
+_TOLERANCE, _FINE_TOLERANCE = 3e-2, 1e-6
 
 
 class RowModel(NamedTuple):
@@ -175,7 +176,9 @@ def _advance(
     return left, distance
 
 
-def fit_rows(block: Block, model: RowModel, costs: np.ndarray, amounts: np.ndarray, warm: bool) -> None:
+def fit_rows(
+    block: Block, model: RowModel, costs: np.ndarray, amounts: np.ndarray, warm: bool, *, rough: bool = False
+) -> None:
     """Maximise each row's likelihood, in place. Unless `warm`, `amounts` start as rough shares.
 
     After a few EM steps, each Newton step is a non-negative least-squares problem over the types that are present or
@@ -183,7 +186,8 @@ def fit_rows(block: Block, model: RowModel, costs: np.ndarray, amounts: np.ndarr
     """
     n_types, coverage = len(model.profiles), model.profiles.sum(dtype=np.float64) / len(model.profiles)
     room = *row_buffers(model), np.empty((2 * n_types + 5, n_types)), np.empty((2, n_types), np.uint32)
-    _fit_rows(block, model, quadratic_of(model), costs, coverage, amounts, warm, *room)
+    tolerance = _FINE_TOLERANCE if model.dense and not rough else _TOLERANCE
+    _fit_rows(block, model, quadratic_of(model), costs, coverage, amounts, warm, tolerance, *room)
 
 
 @in_place
@@ -195,6 +199,7 @@ def _fit_rows(
     coverage: float,
     amounts: np.ndarray,
     warm: bool,
+    tolerance: float,
     profiles: np.ndarray,
     vectors: np.ndarray,
     per_type: np.ndarray,
@@ -254,5 +259,5 @@ def _fit_rows(
             left, distance = _advance(counts, curvatures, means, target_means, n)
             for k in range(n_types):
                 x[k] = target[k] + left * (x[k] - target[k])
-            if left == 0 and distance < (_SPARSE_TOLERANCE if quadratic is None else _DENSE_TOLERANCE):
+            if left == 0 and distance < tolerance:
                 break

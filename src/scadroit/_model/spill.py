@@ -13,8 +13,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+import scipy  # loads its parts on first use
 from scipy import sparse
-from scipy.spatial import KDTree
 
 from scadroit._model.call_settings import CallSettings
 
@@ -51,7 +51,7 @@ def expected_spill(
 @dataclass(frozen=True)
 class _Slide:
     rows: np.ndarray
-    tree: KDTree
+    tree: scipy.spatial.KDTree
     reach: float
     n_neighbours: int
     n_threads: int
@@ -61,7 +61,7 @@ class _Slide:
         """Give nothing for a handful of cells, or if most share their place, as with the coordinates of wells."""
         if len(rows) <= settings.n_neighbours:
             return None
-        tree = KDTree(positions[rows], balanced_tree=False, compact_nodes=False)
+        tree = scipy.spatial.KDTree(positions[rows], balanced_tree=False, compact_nodes=False)
         nearest = np.median(tree.query(tree.data[:: len(rows) // _QUERY_ROWS + 1], [2], workers=n_threads)[0])
         return cls(rows, tree, settings.reach * nearest, settings.n_neighbours, n_threads) if nearest else None
 

@@ -13,7 +13,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from scadroit._reference.reference import Statistics
 from scadroit._reference.selection import top
@@ -71,7 +70,8 @@ def split_batches(runs: Statistics, batches: np.ndarray) -> np.ndarray:
 def _linked(present: np.ndarray) -> np.ndarray:
     """Give one number to the runs that a chain of shared types connects."""
     edges = sparse.csr_array(present)
-    labels = connected_components(sparse.block_array([[None, edges.T], [edges, None]]), directed=False)[1]
+    graph = sparse.block_array([[None, edges.T], [edges, None]])
+    labels = sparse.csgraph.connected_components(graph, directed=False)[1]
     return labels[: present.shape[1]]
 
 

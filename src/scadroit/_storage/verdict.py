@@ -9,8 +9,7 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+from scipy import sparse
 
 from scadroit._messages import either, listing, logger, option
 from scadroit._model.lookalikes import too_shallow
@@ -159,7 +158,9 @@ def _lookalike_groups(result: Result, names: pd.Index) -> tuple[list[pd.Index], 
     ends = ends[:, (ends >= 0).all(axis=0)]
     # Pairs are stored closest first. Joining them all would chain most types into one sum.
     ends = ends[:, np.unique(ends.T.ravel(), return_index=True)[1] // 2]
-    n_groups, group_of = connected_components(coo_array((np.ones(ends.shape[1]), ends), (len(names), len(names))))
+    n_groups, group_of = sparse.csgraph.connected_components(
+        sparse.coo_array((np.ones(ends.shape[1]), ends), (len(names), len(names)))
+    )
     return [group for k in range(n_groups) if len(group := names[group_of == k]) > 1], False
 
 
