@@ -1,12 +1,13 @@
 """Score the default method: beside the peers, without each of its parts, and in the uses that the cases leave out."""
 
-import anndata as ad
 import cases
 import common
+import field_cases
 import further_cases
 import numpy as np
+import other_pairings
 import pandas as pd
-from common import geometric_mean, grouped, parse, prepared, show, truth_of
+from common import blind_error, geometric_mean, grouped, parse, prepared, show, truth_of
 from scipy import stats
 
 import scadroit as sa
@@ -16,45 +17,34 @@ ABLATIONS = {
     "nothing": {},
     "denoising": {"denoise": False},
     "the platform correction": {"correct_platform": False},
-    "the markers' lead in the platform fit": {"settings": Settings(quarter_weight_rank=1e9)},
-    "adapting profiles": {"settings": Settings(adapt_cv=1e-6)},
-    "adapting profiles and variances": {"adapt": False},
-    "the prior on bulk rows": {"settings": Settings(pseudocount=1e-6)},
+    "adaptation and scales": {"adapt": False},
+    "scales": {"settings": Settings(marker_scale_variance=(1e-6, 0), read_scale_variance=(1e-6, 0))},
+    "distrust of small folds": {"settings": Settings(small_fold_inflation=0, technical_inflation=0)},
 }
 
 
-def error(reference, mix, **arguments):
-    sa.tl.deconvolve(mix, reference, **arguments)
-    return cases.rmse(mix.obsm["proportions"], mix)
-
-
 def scores():
-    table = pd.DataFrame({"best peer": peers.idxmin(axis=1), "its RMSE": peers.min(axis=1)})
-    for method in ("nnls", "adroit", "likelihood"):
-        table[method] = pd.Series({name: error(*pair, method=method) for name, pair in shared.items()})
-    table["ratio"] = (table["likelihood"] / table["its RMSE"]).round(2)
-    show("RMSE in fractions of cells", table, 4)
-    for method in ("nnls", "adroit", "likelihood"):
-        print(f"\n{method}: {geometric_mean(table[method] / table['its RMSE']):.3f} times the best peer's error")
-    each = {peer: (table["likelihood"] / errors).dropna() for peer, errors in peers.items()}
-    each = {
-        peer: {"cases": str(len(r)), "won": str((r < 1).sum()), "ratio": f"{geometric_mean(r):.2f}"}
-        for peer, r in each.items()
-    }
-    show("Against each peer alone", pd.DataFrame(each).T.rename_axis("peer"))
+    for title, pairs in {"Another laboratory and assay": field, "Pooled cells, tissue and blood": pooled}.items():
+        others = common.peers("accuracy").loc[list(pairs)]
+        table = pd.DataFrame({"best peer": others.idxmin(axis=1), "its RMSE": others.min(axis=1)})
+        for method in ("nnls", "adroit", "likelihood"):
+            table[method] = pd.Series({name: blind_error(*pair, method=method) for name, pair in pairs.items()})
+        table["ratio"] = (table["likelihood"] / table["its RMSE"]).round(2)
+        show(title, table)
+        for method in ("nnls", "adroit", "likelihood"):
+            print(f"{method}: {geometric_mean(table[method] / table['its RMSE']):.3f} times the best peer's error")
 
 
 def ablation():
-    sets = {"shared": shared}
+    further = {"other pairings": other_pairings.CASES, "held out": further_cases.HELD_OUT}
+    sets = {"another laboratory": field, "pooled": pooled}
     sets |= {name: {case: prepared(load) for case, load in loads.items()} for name, loads in further.items()}
-    table = {}
-    for part, options in ABLATIONS.items():
-        table[part] = {
-            name: geometric_mean([error(*pair, options=options) for pair in pairs.values()])
-            for name, pairs in sets.items()
+    runs = {part: {"options": options} for part, options in ABLATIONS.items()}
+    table = {
+        part: {
+            name: geometric_mean([blind_error(*pair, **run) for pair in pairs.values()]) for name, pairs in sets.items()
         }
-    table["everything (AdRoit)"] = {
-        name: geometric_mean([error(*pair, method="adroit") for pair in pairs.values()]) for name, pairs in sets.items()
+        for part, run in (runs | {"everything (AdRoit)": {"method": "adroit"}}).items()
     }
     table = pd.DataFrame(table).T.rename_axis("without")
     show("Error without a part, over that with it", (table / table.iloc[0]).iloc[1:], 2)
@@ -62,30 +52,22 @@ def ablation():
 
 def small_cohorts():
     table = {}
-    for name, (reference, mix) in shared.items():
-        if name.startswith(("bulk", "real")):
-            alone = pd.concat(
-                sa.tl.deconvolve(mix[[row]], reference, copy=True).obsm["proportions"] for row in range(mix.n_obs)
+    for name, (reference, mix) in (field | pooled).items():
+        if mix.n_obs <= 48:
+            some, fractions = mix[:12].copy(), mix.uns.get("fractions", "cells")
+            cohort, *alone = (
+                sa.tl.deconvolve(part, reference, fractions=fractions, copy=True).obsm["proportions"]
+                for part in (mix, *(some[[row]] for row in range(some.n_obs)))
             )
-            # Four copies of one sample, each with its own counting noise: a cohort that shows nothing but the platform.
-            rng, alike = np.random.default_rng(0), []
-            for row, counts in enumerate(mix.to_df().to_numpy()):
-                copies = ad.AnnData(rng.poisson(counts, (4, mix.n_vars)).astype(np.float32), var=mix.var)
-                sa.tl.deconvolve(copies, reference)
-                alike.append(copies.obsm["proportions"].iloc[[0]].set_axis(mix.obs_names[[row]]))
-            cohort = error(reference, mix)
-            table[name] = {
-                "alone": cases.rmse(alone, mix) / cohort,
-                "near-identical": cases.rmse(pd.concat(alike), mix) / cohort,
-            }
-    table = pd.DataFrame(table).T.rename_axis("case")
-    table.loc["geometric mean"] = table.apply(geometric_mean)
-    show("Error of a sample alone, or among near-identical ones, over that in its cohort", table, 2)
+            table[name] = cases.rmse(pd.concat(alone), some) / cases.rmse(cohort[:12], some)
+    table = pd.Series(table, name="alone").rename_axis("case")
+    table["geometric mean"] = geometric_mean(table)
+    show("Error of a sample alone, over that in its cohort", table.to_frame(), 2)
 
 
 def detection():
     for name in ("bulk_islets_donors", "bulk_cortex_30_of_44"):
-        reference, mix = shared[name]
+        reference, mix = pooled[name]
         sa.tl.deconvolve(mix, reference)
         found, truth = grouped(mix.obsm["proportions"], mix), truth_of(mix)
         present, absent = found[truth > 0.01], found[truth == 0]
@@ -122,9 +104,13 @@ def real_data():
         sa.tl.deconvolve(bulk, reference, method=method)
         found = bulk.obsm["proportions"]
         correlation = stats.spearmanr(found["beta"], bulk.obs["hba1c"]).statistic
-        print(
-            f"\nFadista, {method}: {found.mean().nlargest(3).round(2).to_dict()}; beta against HbA1c {correlation:.2f}"
-        )
+        print(f"\nFadista, {method}: {found.mean().round(3).to_dict()}; beta against HbA1c {correlation:.2f}")
+
+    reference, spots = prepared(lambda: (cases.read("saunders_hippocampus_ref"), cases.read("visium_hippocampus")))
+    sa.tl.deconvolve(spots, reference)
+    found = spots.obsm["proportions"]
+    leading = found.idxmax(axis=1).value_counts().rename("spots led")
+    show("Mouse hippocampus", pd.concat([found.mean().rename("mean share"), leading], axis=1))
 
     reference, spots = prepared(lambda: (cases.read("starmap_visp_cells"), cases.read("starmap_visp_spots")))
     spots.uns["groups"] = {}
@@ -133,7 +119,7 @@ def real_data():
         for name in spots.obsm
         if name.startswith("pred_")
     }
-    table["scadroit"] = error(reference, spots)
+    table["scadroit"] = blind_error(reference, spots)
     show(
         "STARmap spots, beside published results",
         pd.Series(table, name="RMSE").sort_values().rename_axis("tool").to_frame(),
@@ -143,8 +129,6 @@ def real_data():
 if __name__ == "__main__":
     runs = {run.__name__: run for run in (scores, ablation, small_cohorts, detection, real_data)}
     arguments = parse(__doc__, *runs)
-    peers = common.peers("accuracy").loc[list(cases.CASES)]
-    shared = {name: prepared(load) for name, load in cases.CASES.items()}
-    further = {"development": further_cases.DEVELOPMENT, "held out": further_cases.HELD_OUT}
+    field, pooled = ({name: prepared(load) for name, load in of.CASES.items()} for of in (field_cases, cases))
     for section in arguments.sections:
         runs[section]()

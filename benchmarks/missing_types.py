@@ -18,7 +18,11 @@ def rna_truth(cells, mix, cell_type):
 
 def unexplained(mix, reference, without=()):
     kept = sorted(set(reference.obs["cell_type"]) - set(without))
-    return sa.tl.deconvolve(mix, reference, cell_types=kept, copy=True).obs["proportions_unexplained"].to_numpy()
+    return (
+        sa.tl.deconvolve(mix, reference, cell_types=kept, check=False, copy=True)
+        .obs["proportions_unexplained"]
+        .to_numpy()
+    )
 
 
 def with_a_fifth_of(cells, mix):
@@ -38,11 +42,11 @@ def remove_each(title, tissues):
         complete = [np.nanmean(unexplained(mix, reference)) for mix in (bulk, spots)]
         for cell_type in removed:
             truth, row = rna_truth(cells, bulk, cell_type), {}
-            alone = np.concatenate([unexplained(bulk[[i]], reference, [cell_type]) for i in range(bulk.n_obs)])
+            alone = np.concatenate([unexplained(bulk[[i]], reference, [cell_type]) for i in range(12)])
             for kind, known, found in [
                 ("bulk", truth, unexplained(bulk, reference, [cell_type])),
                 ("spots", rna_truth(cells, spots, cell_type), unexplained(spots, reference, [cell_type])),
-                ("each alone", truth, alone),
+                ("each alone", truth[:12], alone),
             ]:
                 line = stats.linregress(known, found, nan_policy="omit")
                 row[f"{kind}: r, slope"] = f"{line.rvalue:.2f}, {line.slope:.2f}"
@@ -68,7 +72,7 @@ def development():
         "cortex, 44 types": (cases.halves(cases.read("allen_mop_ref")), ["Astro Aqp4", "Macrophage", "OPC Pdgfra"]),
         "MERFISH": (cases.halves(cases.read("merfish_poa_cells")), ["Astrocyte", "OD Mature", "Ependymal"]),
     }
-    remove_each("Tissues on which the settings were chosen", tissues)
+    remove_each("Tissues of which some took part in choosing the settings", tissues)
 
 
 def held_out():

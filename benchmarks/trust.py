@@ -2,11 +2,14 @@
 
 import itertools
 import time
+from functools import partial
 
 import anndata as ad
 import cases
+import field_cases
 import further_cases
 import numpy as np
+import other_pairings
 import pandas as pd
 from common import geometric_mean, grouped, groups_of, parse, prepared, show, truth_of
 
@@ -37,8 +40,8 @@ def intervals(all_cases, title):
     parts, costs = {}, []
     for name, load in all_cases.items():
         reference, mix = prepared(load)
-        seconds = []
-        for step in (lambda: sa.tl.deconvolve(mix, reference), lambda: sa.tl.intervals(mix)) * 2:  # noqa: B023
+        fit, seconds = partial(sa.tl.deconvolve, mix, reference, fractions=mix.uns.get("fractions", "cells")), []
+        for step in (fit, partial(sa.tl.intervals, mix)) * 2:
             start = time.perf_counter()
             step()
             seconds.append(time.perf_counter() - start)
@@ -130,7 +133,7 @@ def planted(reference, cells, kind):
 if __name__ == "__main__":
     sections = parse(__doc__, "intervals", "calibration", "expression").sections
     if "intervals" in sections:
-        intervals(cases.CASES, "shared cases")
+        intervals(field_cases.CASES | other_pairings.CASES | cases.CASES, "cases that set the weights")
         intervals(further_cases.HELD_OUT, "held-out cases")
     for name, run in {"calibration": calibration, "expression": expression}.items():
         if name in sections:

@@ -153,7 +153,8 @@ def test_beta_cells_lead_and_fall_with_hba1c_in_real_islets():
     )
     sa.tl.deconvolve(bulk, summarised(cells))
     found = bulk.obsm["proportions"]
-    assert "beta" in found.mean().nlargest(2)
+    assert found.mean().idxmax() == "beta"
+    assert found["alpha"].mean() > found["delta"].mean() > found["schwann"].mean()
     assert stats.spearmanr(found["beta"], bulk.obs["hba1c"]).statistic < -0.4
 
 

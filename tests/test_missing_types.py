@@ -152,3 +152,35 @@ def test_odd_inputs_give_shares(seed, n_rows, n_genes, n_cells, identical):
 @pytest.mark.parametrize("n_rows", [4, 12, 200])
 def test_stray_counts_in_very_shallow_rows_are_no_unknown_type(cells, n_rows):
     assert not judge(toy.mixtures(shares=n_rows, n_cells=0.01), cells)[1].any()
+
+
+@pytest.mark.parametrize("options", [{}, {"platform": 0.5}, SPOTS])
+def test_an_unknown_type_is_named_and_inflates_no_known_one(options):
+    means = MEANS.copy()
+    means.iloc[3, 80:] = means.iloc[0, 80:]  # a relative of A, which would take its RNA
+    mixed = toy.mixtures(means, **{"shares": 24} | options)
+    sa.tl.deconvolve(mixed, reference_of(means.drop("D")))
+    truth, unknown = mixed.obsm["truth"], mixed.uns["proportions"]["unknown"]
+    found = mixed.obsm["proportions"].mul(1 - mixed.obs["proportions_unexplained"], axis=0)
+    np.testing.assert_allclose(found.mean(), truth.mean()[:3], atol=0.05)
+    assert set(unknown["markers"].item().split(", ")) <= set(means.columns[60:80])
+    assert unknown["share"].item() == pytest.approx(mixed.obs["proportions_unexplained"].mean())
+
+
+def test_a_known_type_s_new_genes_go_to_that_type(without_d):
+    means = MEANS.drop("D")
+    means.iloc[0, 60:70] = means.iloc[0, :10].to_numpy() / 2
+    mixed = toy.mixtures(means, 24)
+    sa.tl.deconvolve(mixed, without_d)
+    assert not mixed.obs["proportions_unexplained"].any()
+    assert toy.error(mixed) < 0.05
+
+
+def test_intervals_hold_beside_an_unknown_type(without_d):
+    mixed = with_d(np.linspace(0, 0.6, 24))
+    sa.tl.deconvolve(mixed, without_d)
+    sa.tl.intervals(mixed)
+    lower, upper, truth = (mixed.obsm[key] for key in ("proportions_lower", "proportions_upper", "truth"))
+    truth = truth[lower.columns].div(1 - truth["D"], axis=0)
+    assert ((lower <= truth) & (truth <= upper)).all(axis=None)
+    assert (upper - lower).to_numpy().mean() < 0.3
