@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 type Line = tuple[float, float]
-"""A value on the reference's own platform, and its rise with each unit of platform variance."""
+"""A value on the reference's own platform, and its rise with the platform's variance or, where said, its root."""
 
 
 @dataclass(frozen=True)
@@ -98,31 +98,32 @@ class Settings:
     n_search_markers: int = 24  # for each known type, of which the cleaner half show the gap
     n_strict_markers: int = 8  # the best of those, which must show it too
     search_scale_variance: Line = (0.05, 0.3)  # of a known type's amount, as its markers give it
-    foreign_fold: float = 2  # over what known types supply, for a gene to be in excess
-    foreign_spread: float = 0.7  # standard deviations of the platform, on top of that
+    foreign_fold: float = 1.3  # over what known types supply, for a gene to be in excess
+    foreign_spread: float = 1.1  # standard deviations of the platform, on top of that
     n_foreign_genes: int = 200  # the most that are sorted into groups
     n_groups: int = 8  # that are tried
     group_correlation: float = 0.6  # relative to the highest, for a gene to join a group
-    min_group_genes: int = 5  # fewer are mostly a state of a known type
+    min_group_genes: Line = (2, 8)  # times the evidence, by the root; fewer are mostly a state of a known type
     empty_quantile: float = 0.1  # of the rows, which are taken to lack the unknown type
-    min_gain: Line = (22, 40)  # in twice the log-likelihood; far above chance, as types' errors are shared by rows
+    min_gain: Line = (8, 56)  # in twice the log-likelihood; by the root. Far above chance, as rows share their errors
     min_contrast: float = 0.5  # part of the genes' level in rich rows that poor rows lack
     shared_noise: float = 0.1  # variance of a row's marker total; beyond it the noise is of counting, and averages out
-    variant_echo: Line = (0.66, 0.04)  # a known type's contrast over a group's, above which that is its variant
+    variant_echo: Line = (0.85, -0.15)  # a known type's contrast over a group's, above which that is its variant
     unknown_marker_weight: float = 16  # of its best genes in a deep row, where all genes would else weigh the same
     held_quantile: float = 0.08  # of a known type's markers, that an unknown type is taken not to express
     host_share: float = 0.5  # of the known RNA around a component; a type with more, mostly there, is its host
     host_enrichment: float = 2  # over its share elsewhere
-    novel_fold: float = 5  # over the known types, for a gene to speak for a new one
+    half_echo: float = 0.5  # at which a group's novelty counts half
+    novel_fold: Line = (2.5, 2.5)  # over the known types, for a gene to speak for a new one
     min_novelty: Line = (0.012, 0.055)  # needed beside a gap
-    sure_novelty: Line = (0.3, 3)  # enough without one, and half of it with a weak one, as for haemoglobin or a hormone
+    sure_novelty: Line = (0.2, 4)  # enough without one, and half of it with a weak one, as for haemoglobin or a hormone
     steady_novelty: Line = (0.05, 4)  # needed if the rows do not differ
     steady_variance: float = 0.2  # of the platform, at which half of a gap in the sum of all rows is believed
-    min_unknown_share: float = 0.035  # of all rows' RNA
+    min_unknown_share: Line = (0.008, 0.27)  # of all rows' RNA
     n_unknown_markers: int = 60  # added to the fitted genes for each unknown type
 
     # Judging a result
-    split_variance: float = 0.6  # of the split of a pair with one strong marker, for each unit of platform variance
+    split_variance: float = 0.4  # of the split of a pair with one strong marker, for each unit of platform variance
     n_support_markers: int = 20
     support_fold: float = 2  # over the other types, for a gene to count as a marker
     min_support: float = 0.35  # below it, a type's markers contradict its share
@@ -131,10 +132,10 @@ class Settings:
     needed_correlation: float = 0.15  # of the genes' levels; even another tissue has more, but not misplaced names
 
     # Intervals. The likelihood treats genes as independent, and these weights make up for that.
-    spot_counting_factor: float = 5.5  # on the variance that the likelihood's curvature gives
+    spot_counting_factor: float = 4  # on the variance that the likelihood's curvature gives
     bulk_counting_factor: float = 3
     share_floor: float = 0.004  # variance that is spread over the types, whatever their shares
-    one_cell_floor: float = 0.14  # the same in a spot of one cell; it falls with more cells
+    one_cell_floor: float = 0.11  # the same in a spot of one cell; it falls with more cells
     scale_variance: Line = (0.05, 0.1)  # of every type's scale
     platform_fit_weight: float = 0.15  # of the variance of a type's amount in the sum of all rows
     cell_weight: float = 0.15  # of the variance of RNA between a spot's few cells
@@ -149,7 +150,7 @@ class Settings:
         """Give the part of a difference from the reference that is the platform's, and no donor's."""
         return platform_variance / (platform_variance + self.donor_variance)
 
-    def tempering(self, n_rows: int) -> float:
+    def tempering(self, n_rows: float) -> float:
         """Give the number of rows that count as one."""
         return 1 + n_rows / self.shared_error_rows
 

@@ -83,18 +83,21 @@ class Search:
             echo = np.max(echoes * (rising > 0.1 * max(gap, 0.02))) / max(contrast, 0.1)
             is_variant = echo > at(settings.variant_echo, doubt)
             certain = np.maximum(excess - 2 * np.sqrt(rich * (pools[0] ** 2 @ (1 / sample.totals))), 0)
-            novelty = _novelty(certain, max(share, 0.02), self._ceiling[genes], settings).sum()
-            evidence = gain / (at(settings.min_gain, doubt) * (1 + 200 / self.telling.sum()))
+            novelty = _novelty(certain, max(share, 0.02), self._ceiling[genes] * at(settings.novel_fold, doubt)).sum()
+            novelty /= 1 + (echo / settings.half_echo) ** 6
+            evidence = gain / (at(settings.min_gain, np.sqrt(doubt)) * (1 + 200 / self.telling.sum()))
             makes_room = (
                 evidence > 1
                 and evidence * novelty > at(settings.min_novelty, doubt) * (1 + 12 / n_rows)
                 and contrast > settings.min_contrast
-                and len(genes) * max(evidence / 1.5, 1) >= settings.min_group_genes
+                and len(genes) * evidence >= at(settings.min_group_genes, np.sqrt(doubt))
             )
             sureness = novelty / at(settings.sure_novelty, self.platform.variance)
-            stands_alone = sureness + min(evidence, 0.5) > 1 and len(genes) >= 3
+            stands_alone = sureness + min(evidence, 0.5) > 1 and len(genes) >= 2
             # What only a few spots hold is mostly a passing state. A few whole samples are another matter.
-            matters = share * scores.mean() > settings.min_unknown_share or (stands_alone and makes_room)
+            matters = share * scores.mean() > at(settings.min_unknown_share, min(doubt, 0.1)) or (
+                stands_alone and makes_room
+            )
             if (makes_room or stands_alone) and matters and not is_variant:
                 yield Unknown(genes, np.minimum(share * scores, 1))
                 accepted, clean = np.column_stack([accepted, scores]), cleaner
@@ -109,7 +112,7 @@ class Search:
         surplus = np.log((mean + variance / mean) / (self._ceiling * plausible + 1e-30)).clip(0, 5)
         priority = self.telling * surplus * mean * (variance > 0)
         genes = np.argsort(-priority)[: min(settings.n_foreign_genes, np.count_nonzero(priority))]
-        if len(genes) < 3:
+        if len(genes) < 2:
             return
         shares, weights, waiting = sample.shares(genes), np.sqrt(surplus[genes]), priority[genes]
         noise = np.sqrt(mean[genes] * sample.one_count + 0.1 * mean[genes] ** 2 + variance[genes])
@@ -165,15 +168,15 @@ class Search:
         """Without differences between rows, only a platform much like the reference's can show the gap."""
         mean, variance, settings = self.sample.mean, self.platform.variance, self.settings
         known = np.minimum(self.cohort, self._marker_amounts).astype(np.float32) @ self.profiles
-        limits = known * np.exp(2.5 * np.sqrt(variance + settings.donor_variance)) * settings.foreign_fold
+        limits = known * np.exp(2.5 * np.sqrt(variance + settings.donor_variance)) * 2
         limits += 4 * np.sqrt(limits / self.sample.totals.sum()) + 2 / self.sample.totals.sum()
         genes = np.flatnonzero(self.telling & (mean > limits))
         excess = (mean - known)[genes]
         trust = 1 / (1 + (variance / settings.steady_variance) ** 2)
         share = min(excess.sum() + trust * max(1 - known.sum() - excess.sum(), 0), 0.99)
-        if len(genes) < 3 or share < settings.min_unknown_share:
+        if len(genes) < 3 or share < at(settings.min_unknown_share, 0.1):
             return
-        novelty = _novelty(excess, share, self.profiles[:, genes].max(axis=0), settings)
+        novelty = _novelty(excess, share, self.profiles[:, genes].max(axis=0) * at(settings.novel_fold, 1))
         # Any one gene may be a quirk of a donor or a platform.
         if novelty.sum() - novelty.max() > at(settings.steady_novelty, variance):
             profile = np.maximum(mean - known, 0.05 * share * mean)
@@ -282,6 +285,6 @@ def _with_markers(profile: np.ndarray, genes: np.ndarray, shares: np.ndarray) ->
     return result
 
 
-def _novelty(excess: np.ndarray, share: float, ceiling: np.ndarray, settings: Settings) -> np.ndarray:
+def _novelty(excess: np.ndarray, share: float, ceiling: np.ndarray) -> np.ndarray:
     """Give each gene's share of the new type, times the log of how far that lies above what known types have."""
-    return excess / share * np.log(np.maximum(excess / share / (settings.novel_fold * ceiling), 1))
+    return excess / share * np.log(np.maximum(excess / share / ceiling, 1))
