@@ -64,6 +64,5 @@ if __name__ == "__main__":
     table = pd.DataFrame(table).T.rename_axis("case")
     show("Error over the best peer's, with settings chosen on other studies", table, 2)
     each = errors.loc[table.index].div(best_peer[table.index], axis=0).apply(geometric_mean)
-    print(
-        f"\nGeometric mean {geometric_mean(table['ratio']):.3f}; the candidates range from {each.min():.3f} to {each.max():.3f}."
-    )
+    print(f"\nGeometric mean {geometric_mean(table['ratio']):.3f}.")
+    print(f"The candidates range from {each.min():.3f} to {each.max():.3f}.")

@@ -15,7 +15,7 @@ def split_variances(profiles: Profiles, depth: float, platform_variance: float, 
     """Give two tables of types by types: the variances of one's share in a typical row of both in equal parts.
 
     Counting adds `1 / information`, where the information is about `4 * sum(w * (sqrt(a) - sqrt(b))**2)`. The platform
-    adds an error that more genes do not average out, unless they differ many-fold: it falls with `sum((u - v)**4)**2`,
+    adds an error that more genes do not average out, unless they differ many-fold: it falls with `sum((u - v)**4)**3`,
     where `u` and `v` are the roots over the gene's highest.
     """
     shares = profiles.shares.astype(np.float64)
@@ -27,7 +27,7 @@ def split_variances(profiles: Profiles, depth: float, platform_variance: float, 
     squares = scaled**2
     fourth, third = (squares**2).sum(axis=1), (squares * scaled) @ scaled.T
     strong = fourth[:, None] + fourth - 4 * (third + third.T) + 6 * squares @ squares.T
-    variances = [1 / np.maximum(information, 4), settings.split_variance * platform_variance / (strong**2 + 1e-9)]
+    variances = [1 / np.maximum(information, 4), settings.split_variance * platform_variance / (np.abs(strong) ** 3 + 1e-9)]
     return np.minimum(variances, 0.25) * (1 - np.eye(len(shares)))  # an error above a half says no more
 
 

@@ -106,6 +106,9 @@ class Settings:
     min_group_genes: Line = (2, 8)  # times the evidence, by the root; fewer are mostly a state of a known type
     empty_quantile: float = 0.1  # of the rows, which are taken to lack the unknown type
     min_gain: Line = (8, 56)  # in twice the log-likelihood; by the root. Far above chance, as rows share their errors
+    gain_rows: float = 8  # added to the rows, as a small cohort cannot gain much however clear its gap
+    few_rows: float = 22  # with this many, twice the novelty is needed: one odd sample makes a group
+    few_genes: float = 200  # with this many, twice the gain is needed: a panel's total is no measure of RNA
     min_contrast: float = 0.5  # part of the genes' level in rich rows that poor rows lack
     shared_noise: float = 0.1  # variance of a row's marker total; beyond it the noise is of counting, and averages out
     variant_echo: Line = (0.85, -0.15)  # a known type's contrast over a group's, above which that is its variant
@@ -123,7 +126,7 @@ class Settings:
     n_unknown_markers: int = 60  # added to the fitted genes for each unknown type
 
     # Judging a result
-    split_variance: float = 0.4  # of the split of a pair with one strong marker, for each unit of platform variance
+    split_variance: float = 3.5  # of the split of a pair with one strong marker, for each unit of platform variance
     n_support_markers: int = 20
     support_fold: float = 2  # over the other types, for a gene to count as a marker
     min_support: float = 0.35  # below it, a type's markers contradict its share

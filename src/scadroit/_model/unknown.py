@@ -73,7 +73,7 @@ class Search:
             cleaner = clean & (lift <= np.median(lift, axis=1, keepdims=True))
             cleaner = np.where(cleaner.any(axis=1, keepdims=True), cleaner, clean)
             gap, gain = self._gap(cleaner, accepted, scores)
-            gain = (gain / 2 + self._gap(best_only, accepted, scores)[1]) * (n_rows + 8) / n_rows
+            gain = (gain / 2 + self._gap(best_only, accepted, scores)[1]) * (1 + settings.gain_rows / n_rows)
             excess = np.maximum(rich - poor, 0)
             share = min(gap + (1 - gap) * excess.sum(), 1)
 
@@ -85,10 +85,10 @@ class Search:
             certain = np.maximum(excess - 2 * np.sqrt(rich * (pools[0] ** 2 @ (1 / sample.totals))), 0)
             novelty = _novelty(certain, max(share, 0.02), self._ceiling[genes] * at(settings.novel_fold, doubt)).sum()
             novelty /= 1 + (echo / settings.half_echo) ** 6
-            evidence = gain / (at(settings.min_gain, np.sqrt(doubt)) * (1 + 200 / self.telling.sum()))
+            evidence = gain / (at(settings.min_gain, np.sqrt(doubt)) * (1 + settings.few_genes / self.telling.sum()))
             makes_room = (
                 evidence > 1
-                and evidence * novelty > at(settings.min_novelty, doubt) * (1 + 12 / n_rows)
+                and evidence * novelty > at(settings.min_novelty, doubt) * (1 + settings.few_rows / n_rows)
                 and contrast > settings.min_contrast
                 and len(genes) * evidence >= at(settings.min_group_genes, np.sqrt(doubt))
             )
