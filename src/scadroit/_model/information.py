@@ -4,7 +4,16 @@ import numpy as np
 
 from scadroit._blocks.block import Block
 from scadroit._blocks.jit import kernel
-from scadroit._model.row_fit import RowModel, differentiate, dot, fill_hessian, load_row, mix, row_buffers
+from scadroit._model.row_fit import (
+    RowModel,
+    dot,
+    fill_derivatives,
+    fill_hessian,
+    load_row,
+    mix,
+    quadratic_of,
+    row_buffers,
+)
 
 
 @kernel
@@ -22,7 +31,6 @@ def _invert(matrix: np.ndarray, n: int) -> None:
                     matrix[a, b] -= factor * matrix[pivot, b]
 
 
-@kernel
 def counting_variances(
     block: Block, model: RowModel, costs: np.ndarray, rna: np.ndarray, to_fractions: np.ndarray, groups: np.ndarray
 ) -> np.ndarray:
@@ -31,12 +39,30 @@ def counting_variances(
     A type estimated at zero cannot fall further, so it adds nothing to the others' variance. Its own is that of a
     normal posterior cut off at zero, with the present types free to give way.
     """
+    variances = np.zeros((len(rna), groups.max() + 1))
+    coverages, room = model.profiles.sum(axis=1), row_buffers(model)
+    _fill_variances(block, model, quadratic_of(model), costs, coverages, rna, to_fractions, groups, variances, *room)
+    return variances
+
+
+@kernel
+def _fill_variances(
+    block: Block,
+    model: RowModel,
+    quadratic: np.ndarray | None,
+    costs: np.ndarray,
+    coverages: np.ndarray,
+    rna: np.ndarray,
+    to_fractions: np.ndarray,
+    groups: np.ndarray,
+    variances: np.ndarray,
+    profiles: np.ndarray,
+    vectors: np.ndarray,
+) -> None:
     n_rows, n_types = rna.shape
-    variances = np.zeros((n_rows, groups.max() + 1))
-    profiles, vectors = row_buffers(model)
     counts, means, slopes, curvatures = vectors[0], vectors[1], vectors[2], vectors[3]
     hessian, order, x = np.empty((n_types, n_types)), np.empty(n_types, np.uint32), np.empty(n_types)
-    coverages, to_total, shares = model.profiles.sum(axis=1), np.empty(n_types), np.empty(variances.shape[1])
+    to_total, shares = np.empty(n_types), np.empty(variances.shape[1])
 
     for i in range(n_rows):
         size = covered = total = 0.0
@@ -54,7 +80,7 @@ def counting_variances(
             n_absent += x[k] == 0
         n = load_row(block, i, model, counts, profiles)
         mix(profiles, x, means, n)
-        differentiate(model, counts, means, slopes, curvatures, n)
+        fill_derivatives(model.linear, quadratic, counts, means, slopes, curvatures, n)
         fill_hessian(profiles, curvatures, order, n_types, hessian, n)
         for a in range(n_types):
             hessian[a, a] += 1e-5 * hessian[a, a] + 12 / size**2  # no share varies more than a uniform one
@@ -91,4 +117,3 @@ def counting_variances(
                 variances[i, group] = max(variances[i, group], distance**2)
         for group in range(len(shares)):
             variances[i, group] = max(variances[i, group], 0) / total**2
-    return variances

@@ -27,7 +27,10 @@ def split_variances(profiles: Profiles, depth: float, platform_variance: float, 
     squares = scaled**2
     fourth, third = (squares**2).sum(axis=1), (squares * scaled) @ scaled.T
     strong = fourth[:, None] + fourth - 4 * (third + third.T) + 6 * squares @ squares.T
-    variances = [1 / np.maximum(information, 4), settings.split_variance * platform_variance / (np.abs(strong) ** 3 + 1e-9)]
+    variances = [
+        1 / np.maximum(information, 4),
+        settings.split_variance * platform_variance / (np.abs(strong) ** 3 + 1e-9),
+    ]
     return np.minimum(variances, 0.25) * (1 - np.eye(len(shares)))  # an error above a half says no more
 
 

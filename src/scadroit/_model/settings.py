@@ -105,11 +105,12 @@ class Settings:
     group_correlation: float = 0.6  # relative to the highest, for a gene to join a group
     min_group_genes: Line = (2, 8)  # times the evidence, by the root; fewer are mostly a state of a known type
     empty_quantile: float = 0.1  # of the rows, which are taken to lack the unknown type
+    floor_log_fold: Line = (0.3, 3.5)  # over what known types supply, beyond which even those rows hold some
     min_gain: Line = (8, 56)  # in twice the log-likelihood; by the root. Far above chance, as rows share their errors
     gain_rows: float = 8  # added to the rows, as a small cohort cannot gain much however clear its gap
     few_rows: float = 22  # with this many, twice the novelty is needed: one odd sample makes a group
     few_genes: float = 200  # with this many, twice the gain is needed: a panel's total is no measure of RNA
-    min_contrast: float = 0.5  # part of the genes' level in rich rows that poor rows lack
+    min_contrast: Line = (0.15, 0.37)  # by the root: the part of the genes' level in rich rows that poor rows lack
     shared_noise: float = 0.1  # variance of a row's marker total; beyond it the noise is of counting, and averages out
     variant_echo: Line = (0.85, -0.15)  # a known type's contrast over a group's, above which that is its variant
     unknown_marker_weight: float = 16  # of its best genes in a deep row, where all genes would else weigh the same
@@ -132,7 +133,7 @@ class Settings:
     min_support: float = 0.35  # below it, a type's markers contradict its share
     needed_support: Line = (0, 0.2)  # over all types, or the reference is refused; the worse the fit, the more
     min_needed_support: float = 0.4
-    needed_correlation: float = 0.15  # of the genes' levels; even another tissue has more, but not misplaced names
+    needed_correlation: Line = (0.1, 0.07)  # of the genes' levels, which misplaced names do not reach
 
     # Intervals. The likelihood treats genes as independent, and these weights make up for that.
     spot_counting_factor: float = 4  # on the variance that the likelihood's curvature gives

@@ -39,11 +39,15 @@ class Support:
         """The geometric mean of `ratios`, weighted by the types' shares."""
         return float(np.exp(self.shares @ np.nan_to_num(np.log(self.ratios))))
 
+    def is_unrelated(self, platform_variance: float, settings: Settings) -> bool:
+        """Tell if the genes' levels have next to nothing to do with the reference's."""
+        return self.correlation < at(settings.needed_correlation, platform_variance)
+
     def is_contradicted(self, platform_variance: float, settings: Settings) -> bool:
         """Tell if the mixtures cannot be made of these types, even with `overall` one standard error higher."""
         error = 1.25 * np.sqrt(platform_variance * np.sum(self.shares**2 / np.maximum(self.specific.sum(axis=1), 1)))
         needed = max(at(settings.needed_support, platform_variance), settings.min_needed_support)
-        return self.overall * np.exp(error) < needed or self.correlation < settings.needed_correlation
+        return self.overall * np.exp(error) < needed or self.is_unrelated(platform_variance, settings)
 
 
 def marker_support(

@@ -89,7 +89,7 @@ class Search:
             makes_room = (
                 evidence > 1
                 and evidence * novelty > at(settings.min_novelty, doubt) * (1 + settings.few_rows / n_rows)
-                and contrast > settings.min_contrast
+                and contrast > at(settings.min_contrast, np.sqrt(doubt))
                 and len(genes) * evidence >= at(settings.min_group_genes, np.sqrt(doubt))
             )
             sureness = novelty / at(settings.sure_novelty, self.platform.variance)
@@ -131,7 +131,7 @@ class Search:
             gains = (loadings**2 * weights / noise)[group]
             scores = shares[:, group] @ gains
             # The poorest rows are taken to hold none, unless they have more than any platform could give.
-            most = self._ceiling[genes[group]] @ gains * np.exp(4 * np.sqrt(self.platform.variance))
+            most = self._ceiling[genes[group]] @ gains * np.exp(at(settings.floor_log_fold, self._distrust))
             scores = np.maximum(scores - min(np.quantile(scores, settings.empty_quantile), most), 0)
             if group.sum() > 1 and scores.std() > 0.25 * scores.mean():
                 yield genes[group], shares[:, group], scores / np.average(scores, weights=scores * sample.weights)

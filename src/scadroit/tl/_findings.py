@@ -18,7 +18,7 @@ def contradiction(fit: Fit) -> str | None:
     types, support = fit.problem.reference.types, fit.support
     if not support.is_contradicted(fit.learned.model.platform_variance, Settings()):
         return None
-    if support.correlation < Settings.needed_correlation:
+    if support.is_unrelated(fit.learned.model.platform_variance, Settings()):
         return f"the genes' levels are unrelated to the reference's (correlation {support.correlation:.2f})"
     worst = types[np.argsort(np.nan_to_num(support.shares * np.log(support.ratios)))[:3]]
     return (
