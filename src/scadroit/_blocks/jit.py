@@ -29,7 +29,7 @@ def kernel[F: Callable[..., Any]](function: F, **options: bool) -> F:
 
 
 def in_place[F: Callable[..., Any]](function: F) -> F:
-    """Compile a kernel that neither makes nor returns arrays, which takes half as long."""
+    """Compile a kernel that neither makes nor returns arrays, which takes less time."""
     return kernel(function, **_NO_ALLOCATION)
 
 

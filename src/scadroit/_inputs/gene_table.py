@@ -10,7 +10,6 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -35,15 +34,25 @@ def keys_of(names: pa.Array) -> pa.Array:
 
 def look_up(names: pa.Array) -> np.ndarray:
     """Give the number of each name's gene in each of `SPECIES`, or -1."""
-    keys = pd.Index(keys_of(names).to_numpy(zero_copy_only=False), object)
-    return np.array([genes[known.get_indexer(keys)] for known, genes in _by_species()])
+    keys = keys_of(names).dictionary_encode()
+    genes = np.full((len(SPECIES), len(keys.dictionary)), -1)
+    for kind in np.unique(_kinds(keys.dictionary)):
+        part = _names_of_kind(kind)
+        positions = pc.index_in(part["name"], keys.dictionary)
+        hits = part.select(["gene", "mouse"]).filter(positions.is_valid())
+        genes[hits["mouse"].to_numpy().astype(int), positions.drop_null().to_numpy()] = hits["gene"].to_numpy()
+    return genes[:, keys.indices.to_numpy()]
+
+
+def _kinds(keys: pa.Array) -> np.ndarray:
+    """Tell symbols, Entrez ids and Ensembl ids roughly apart, so that most of the table need not be searched."""
+    is_long = pc.binary_length(keys).to_numpy() >= len("ENSG00000000003")
+    return np.asarray(pc.ascii_is_decimal(keys)) + 2 * (is_long & np.asarray(pc.starts_with(keys, "ENS")))
 
 
 @cache
-def _by_species() -> list[tuple[pd.Index, np.ndarray]]:
-    """Give each species' names, which keep their hash table, and their genes. The last gene is for no name."""
-    names, genes, is_mouse = (_table()[column].to_numpy() for column in ("name", "gene", "mouse"))
-    return [(pd.Index(names[rows], object), np.append(genes[rows], -1)) for rows in (~is_mouse, is_mouse)]
+def _names_of_kind(kind: int) -> pa.Table:
+    return _table().filter(_kinds(_table()["name"].combine_chunks()) == kind)
 
 
 @cache

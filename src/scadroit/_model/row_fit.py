@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
 from scadroit._blocks.block import Block
 from scadroit._blocks.jit import in_place, inlined
@@ -81,12 +80,11 @@ def load_row(block: Block, row: int, model: RowModel, counts: np.ndarray, profil
     return n  # type: ignore[return-value]
 
 
-@register_jitable
 def row_buffers(model: RowModel) -> tuple[np.ndarray, np.ndarray]:
     """Give room for `load_row`'s profiles, and for five vectors as long as a row."""
     n_rows, room = len(model.profiles) + 5, (model.profiles.shape[1] // _LANES + 1) * _LANES + 16
     memory = np.zeros(n_rows * room + 16, np.float32)
-    skipped = (64 - np.int64(memory.ctypes.data % 64)) // 4  # rows that start on a cache line are a fifth faster
+    skipped = (64 - memory.ctypes.data % 64) // 4  # rows that start on a cache line are a fifth faster
     table = memory[skipped : skipped + n_rows * room].reshape(n_rows, room)
     return model.profiles if model.dense else table[5:], table[:5]
 
@@ -114,17 +112,6 @@ def fill_derivatives(
             observed = np.float32(1) + slope * (ratio + quadratic[j] * mean)
             observed = observed if observed > 0.5 else np.float32(0.5)  # never far below the expected curvature
         slopes[j], curvatures[j] = slope, observed * precision
-
-
-@inlined
-def differentiate(
-    model: RowModel, counts: np.ndarray, means: np.ndarray, slopes: np.ndarray, curvatures: np.ndarray, n: int
-) -> None:
-    """Call `fill_derivatives` for either kind of row."""
-    if model.dense:
-        fill_derivatives(model.linear, model.quadratic, counts, means, slopes, curvatures, n)
-    else:
-        fill_derivatives(model.linear, None, counts, means, slopes, curvatures, n)
 
 
 @inlined
