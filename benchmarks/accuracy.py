@@ -56,7 +56,7 @@ def small_cohorts():
         if mix.n_obs <= 48:
             some, fractions = mix[:12].copy(), mix.uns.get("fractions", "cells")
             cohort, *alone = (
-                sa.tl.deconvolve(part, reference, fractions=fractions, copy=True).obsm["proportions"]
+                sa.tl.deconvolve(part, reference, fractions=fractions, check=False, copy=True).obsm["proportions"]
                 for part in (mix, *(some[[row]] for row in range(some.n_obs)))
             )
             table[name] = cases.rmse(pd.concat(alone), some) / cases.rmse(cohort[:12], some)

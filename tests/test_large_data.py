@@ -163,7 +163,7 @@ def test_a_forked_process_can_fit_after_its_parent():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
-def test_an_interrupt_stops_the_work_and_changes_nothing(cells, monkeypatch):
+def test_an_interrupt_stops_the_work_and_changes_nothing(cells, monkeypatch, request):
     mixed, solve_block, calls = spots(2000), solve._solve_block, []
     monkeypatch.setattr(local_source, "MEMORY_BLOCK_VALUES", 5000)
 
@@ -176,6 +176,9 @@ def test_an_interrupt_stops_the_work_and_changes_nothing(cells, monkeypatch):
 
     monkeypatch.setattr(solve, "_solve_block", interrupted)
     before = toy.snapshot(mixed)
+    # A job in a shell's background starts with the signal ignored.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
     with pytest.raises(KeyboardInterrupt):
         sa.tl.deconvolve(mixed, cells, n_jobs=2)
     time.sleep(0.1)

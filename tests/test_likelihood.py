@@ -192,4 +192,4 @@ def test_rows_too_shallow_for_most_pairs_get_one_plain_warning():
     mixed = toy.mixtures(means, 300, n_cells=0.008)
     with pytest.warns(UserWarning, match="too few counts in these genes to tell most pairs"):
         sa.tl.deconvolve(mixed, summarised(toy.cells(means)))
-    assert mixed.obs["proportions_unexplained"].max() < 0.3
+    assert mixed.obs["proportions_unexplained"].max() == 0

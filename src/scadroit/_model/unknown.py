@@ -82,7 +82,9 @@ class Search:
             echoes = 1 - np.median((markers_poor + 1e-9) / (markers_rich + 1e-9), axis=1)
             echo = np.max(echoes * (rising > 0.1 * max(gap, 0.02))) / max(contrast, 0.1)
             is_variant = echo > at(settings.variant_echo, doubt)
-            certain = np.maximum(excess - 2 * np.sqrt(rich * (pools[0] ** 2 @ (1 / sample.totals))), 0)
+            # Rows are called rich by their own counts, so chance alone gives them an excess of one count.
+            chance = rich / rich.sum() * sample.one_count + 2 * np.sqrt(rich * (pools[0] ** 2 @ (1 / sample.totals)))
+            certain = np.maximum(excess - chance, 0)
             novelty = _novelty(certain, max(share, 0.02), self._ceiling[genes] * at(settings.novel_fold, doubt)).sum()
             novelty /= 1 + (echo / settings.half_echo) ** 6
             evidence = gain / (at(settings.min_gain, np.sqrt(doubt)) * (1 + settings.few_genes / self.telling.sum()))
