@@ -47,14 +47,12 @@ def inputs():
     import mudata
 
     cells, mix = workloads.reference(6000, 20), workloads.mixtures(3000, 20, 8000, 4)
-    mix.obs["covariate"] = np.random.default_rng(0).normal(size=mix.n_obs)
     reference = sa.get.reference(sa.tl.adroit_reference(cells, "cell_type", sample_key="donor", copy=True))
 
     def timed(cells, mix, cells_mod=None, mod=None):
         steps = {
             "adroit_reference": partial(sa.tl.adroit_reference, cells, "cell_type", sample_key="donor", mod=cells_mod),
             "deconvolve": partial(sa.tl.deconvolve, mix, reference, mod=mod),
-            "differential_expression": partial(sa.tl.differential_expression, mix, "~ covariate", mod=mod),
         }
         for name in ("intervals", "type_expression", "call_types", "purify"):
             steps[name] = partial(getattr(sa.tl, name), mix, mod=mod)
@@ -81,7 +79,7 @@ def calls(n_cells, n_spots, n_types):
     mix.obs["covariate"], mix.obs["nuclei"] = np.random.default_rng(0).normal(size=n_spots), 8
     fits = {
         f"deconvolve, {method}": lambda method=method: sa.tl.deconvolve(mix, cells, method=method)
-        for method in ("nnls", "adroit", "bisque", "likelihood")
+        for method in ("nnls", "adroit", "likelihood")
     }
     return {
         "adroit_reference": lambda: sa.tl.adroit_reference(cells, "cell_type", sample_key="donor"),

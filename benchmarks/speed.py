@@ -128,7 +128,7 @@ def beside_flashdeconv(sections, n_runs):
 def cohort():
     reference, mix = workloads.WORKLOADS["cohort"]()
     table = {}
-    for method in METHODS:
+    for method in sorted(METHODS.keys() - {"bisque"}):  # which refuses donors of one composition
         work = ours(reference, mix, method=method)
         work()
         table[method] = {"seconds": np.median([seconds(work) for _ in range(3)]), "memory, GB": allocated_gb(work)}
