@@ -79,6 +79,9 @@ def test_a_gene_that_was_never_measured_in_some_type_is_left_out():
     unlisted = ~cells[cells.obs["batch"] == "other"].to_df().any()
     assert error(cells, batch_key="batch") < 0.04
     assert (cells.varm["adroit_mean"].any(axis=1) != unlisted).all()
+    mixed = sa.tl.deconvolve(toy.mixtures(MEANS), sa.get.reference(cells), copy=True)
+    assert mixed.uns["proportions"]["matching"]["n_usable"] == (~unlisted).sum()
+    assert not mixed.obs["proportions_unexplained"].any()  # their counts are no sign of a missing type
 
 
 @each_key

@@ -110,7 +110,7 @@ def align(
 
     shared = columns_per_gene > 0
     mitochondrial = is_mitochondrial(reference.var) | _as_mask(targets[is_mitochondrial(ours)], len(shared))
-    usable = shared & ~mitochondrial
+    usable = shared & ~mitochondrial & ~reference.unmeasured
     if mask_var is not None:
         usable &= ~_as_mask(targets[~mask_var], len(shared))
     if genes is not None:

@@ -87,9 +87,10 @@ def harmonize(
         typical = typical_values(survey) * scales if batches is None else None
         scales = scales * _unlinked_scales(totals * scales / coverage, typical, types, groups)[groups]
     corrected = summarized(donors, Correction(scales, coverage, own, effects.factors, effects.measured))[0]
-    n_unmeasured = int((found.mean.any(axis=0) & ~effects.factors.any(axis=0)).sum())
-    unlinked = np.bincount(types, groups == 0) == 0
-    return Summary(replace(corrected, molecules=found.molecules), unit, unlinked, len(effects.groups), n_unmeasured)
+    unmeasured = found.mean.any(axis=0) & ~effects.factors.any(axis=0)
+    detected = np.where(unmeasured, found.detected, corrected.detected)  # see Reference.unmeasured
+    statistics = replace(corrected, molecules=found.molecules, detected=detected)
+    return Summary(statistics, unit, np.bincount(types, groups == 0) == 0, len(effects.groups), int(unmeasured.sum()))
 
 
 def _runs(sources: np.ndarray, donors: np.ndarray) -> np.ndarray:

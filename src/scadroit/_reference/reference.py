@@ -94,6 +94,11 @@ class Reference(Statistics):
     levels: dict[str, np.ndarray]
     """Each type's label in the user's coarser columns, by column."""
 
+    @property
+    def unmeasured(self) -> np.ndarray:
+        """Mask of the genes that have counts but no level, as no batch measured them in some type."""
+        return self.detected.any(axis=0) & ~self.mean.any(axis=0)
+
     def take_types(self, types: np.ndarray) -> Reference:
         """Keep the types at these positions."""
         n_donors = len(self.donors)
