@@ -53,3 +53,9 @@ def type_positions(
             + f" names unknown cell types: {listing(unknown)}. Choose from {choices(unknown[0], names)}."
         )
     return np.array([lookup[name] for name in texts], dtype=np.intp)
+
+
+def stored_positions(wanted: Iterable[object] | str, names: Iterable[str], argument: str) -> np.ndarray:
+    """Find cell types by the user's label in a table that has only their stored names."""
+    labels = [wanted] if isinstance(wanted, str) else map(as_text, wanted)
+    return type_positions(storable_names(labels), names, (), argument)

@@ -50,6 +50,10 @@ class Request:
     img: bool = True
     img_res_key: str | None = None
 
+    def names_slides(self, n_slides: int) -> bool:
+        """Tell if a figure should say which slide each panel shows."""
+        return n_slides > 1 or self.library_key is not None or self.library_id is not None
+
     def chosen(self, names: Sequence[str]) -> list[str]:
         """Give the wanted ones of these slides."""
         if self.library_id is None:

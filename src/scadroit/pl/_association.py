@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from scadroit._inputs.containers import Container
-from scadroit._inputs.labels import as_text, encode, storable_names, type_positions
+from scadroit._inputs.labels import encode, stored_positions
 from scadroit._messages import listing
 from scadroit._storage.results import DEFAULT_KEY, read_result
 from scadroit.pl._canvas import AxesLike, Canvas, Drawn, Inches, open_canvas
@@ -123,8 +123,7 @@ def _chosen_rows(table: pd.DataFrame, covariate: str | None, cell_types: Names |
     kept = table if covariate is None else table[table["term"].str.contains(_naming(covariate))]
     if cell_types is not None:
         names = kept["cell_type"].unique()
-        wanted = storable_names([cell_types] if isinstance(cell_types, str) else map(as_text, cell_types))
-        kept = kept[kept["cell_type"].isin(names[type_positions(wanted, names, names, "cell_types")])]
+        kept = kept[kept["cell_type"].isin(names[stored_positions(cell_types, names, "cell_types")])]
     if kept.empty:
         raise ValueError(f"No tested term involves {covariate!r}. The terms are {listing(table['term'].unique())}.")
     return kept

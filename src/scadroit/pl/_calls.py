@@ -106,7 +106,7 @@ def spatial_calls(
 
     longest = 6.5 if len(maps) == 1 else 4 if len(maps) <= 4 else 2.5
     canvas = open_canvas(ax, len(maps), panel_size or map_size(maps, longest), ncols=ncols, gap=(0.2, 0.6))
-    name_slides = len(maps) > 1 or library_key is not None or library_id is not None
+    name_slides = request.names_slides(len(maps))
     for panel, one in zip(canvas.axes, maps, strict=True):
         one.draw_tissue(panel, img_alpha)
         add_title(panel, "\n".join(filter(None, [one.name * name_slides, title])))

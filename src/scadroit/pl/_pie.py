@@ -131,7 +131,7 @@ def spatial_pie(
     for panel, one in zip(canvas.axes, maps, strict=True):
         one.draw_tissue(panel, img_alpha)
         drawn |= _draw_pies(panel, one, types.whole(one.rows, unexplained=unexplained), colors, min_share, pool=pool)
-        if title is not None or len(maps) > 1 or library_key is not None or library_id is not None:
+        if title is not None or request.names_slides(len(maps)):
             add_title(panel, one.name if title is None else title if len(maps) == 1 else f"{title}: {one.name}")
     if legend:
         kept = np.flatnonzero(drawn)

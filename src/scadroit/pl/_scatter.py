@@ -118,9 +118,8 @@ def spatial_scatter(
         features: Sequence[Feature] = [dominant_types(choose_types(result, color, merge, palette, "color"), types)]
     else:
         features = read_features(types, color, checked_palette(palette), layer, gene_symbols)
-    maps = read_maps(
-        result, Request(spatial_key, library_key, library_id, img, img_res_key), crop_coord, size, spot_size
-    )
+    request = Request(spatial_key, library_key, library_id, img, img_res_key)
+    maps = read_maps(result, request, crop_coord, size, spot_size)
     slides = [Spots(one, one.square if shape is None else shape == "square") for one in maps]
 
     n_panels = len(maps) * len(features)
@@ -135,7 +134,7 @@ def spatial_scatter(
         ncols=len(features) if ncols is None and len(maps) > 1 and len(features) > 1 else ncols,
         gap=(between, 0.45 if len(maps) == 1 else 0.6),
     )
-    name_slides = len(maps) > 1 or library_key is not None or library_id is not None
+    name_slides = request.names_slides(len(maps))
     for panel, (spots, (feature, norm)) in zip(
         canvas.axes, product(slides, zip(features, norms, strict=True)), strict=True
     ):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from scadroit._inputs.labels import as_text, storable_names, type_positions
+from scadroit._inputs.labels import stored_positions
 from scadroit._messages import MissingError, choices, listing
 from scadroit.pl._canvas import AxesLike, Drawn, Inches, inches, open_canvas
 from scadroit.pl._guides import add_title, font_inches, text_inches
@@ -70,8 +70,7 @@ def volcano(
     panels = {str(name): rows for name, rows in table[table["term"] == term].groupby("cell_type", observed=True)}
     names = list(panels)
     if cell_types is not None:
-        wanted = storable_names([cell_types] if isinstance(cell_types, str) else map(as_text, cell_types))
-        names = [names[k] for k in type_positions(wanted, names, names, "cell_types")]
+        names = [names[k] for k in stored_positions(cell_types, names, "cell_types")]
     canvas = open_canvas(ax, len(names), panel_size or (2.1, 2.0), ncols=ncols, gap=(0.5, 1.0))
     for panel, name in zip(canvas.axes, names, strict=True):
         _draw(panel, name, panels[name].sort_values("pvalue", ascending=False), n_genes)
